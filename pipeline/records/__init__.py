@@ -1,0 +1,1 @@
+"""The work behind `pipeline.build_records`: splitting, planning shards, building."""

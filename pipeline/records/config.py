@@ -1,0 +1,31 @@
+"""The settings of a records build."""
+
+import dataclasses
+
+from tfrecords_tools.options import Config, option
+
+
+@dataclasses.dataclass(frozen=True)
+class SourceConfig(Config):
+    """Which images to convert, and how."""
+
+    source: str = option(
+        "", "A folder per class, a CSV of path and label, or the folder of a named data set."
+    )
+    dataset: str = option(
+        "folder",
+        "folder, glyphs, omniglot, cifar_fs, fc100, cub, mini_imagenet, tiered_imagenet, "
+        "meta_dataset or tfds:NAME.",
+    )
+    image_size: int = option(
+        0, "Side of the stored images; 0 takes the data set's usual size.", minimum=0, maximum=1024
+    )
+    split_dir: str = option("", "Folder with train.txt, val.txt and test.txt, a class a line.")
+    split_seed: int = option(0, "Seed of the automatic split of classes.", minimum=0)
+    class_depth: int = option(
+        0,
+        "Merge folders below this depth: with 1, sku/front and sku/back are the class sku. "
+        "0 makes every folder of images a class.",
+        minimum=0,
+    )
+    crop: bool = option(False, "Crop each CUB image to its bounding box.")

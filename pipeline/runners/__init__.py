@@ -1,0 +1,1 @@
+"""Runs the Beam jobs, on this machine's cores or on a cluster."""

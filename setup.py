@@ -1,0 +1,45 @@
+"""Packaging. BUILD_NOTES.md says why each dependency is here."""
+
+import pathlib
+
+import setuptools
+
+setuptools.setup(
+    name="srn-tf",
+    version="0.1.0",
+    description="Few-shot image classification, from a folder of photos to TF Serving",
+    long_description=pathlib.Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=setuptools.find_packages(include=["tfrecords_tools*", "srn_tf*", "pipeline*"]),
+    package_data={"srn_tf": ["configs/*.flags", "analysis/*.html"]},
+    install_requires=[
+        "absl-py>=2.1,<3",
+        "apache-beam>=2.79,<3",
+        "filelock>=3.16",
+        "fsspec>=2025.9",
+        "google-crc32c>=1.6",
+        "huggingface-hub>=1,<3",
+        "importlib-resources>=6",
+        "jinja2>=3.1.6",
+        "keras>=3.15.1,<3.16",
+        "keras-hub>=0.32,<0.33",
+        "matplotlib>=3.10",
+        "numpy>=2.2,<3",
+        "pillow>=12.1.1",
+        "pillow-heif>=1.2",
+        "safetensors>=0.5",
+        "scikit-learn>=1.6",
+        "scipy>=1.15",
+        "tensorboard>=2.21",
+        "tensorflow>=2.22,<2.23",
+        "tensorflow-datasets>=4.9.10,<5",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]"],
+        "dask": ["apache-beam[dask]"],
+        "test": ["apache-beam[dask]", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+    },
+)

@@ -1,0 +1,45 @@
+"""Imports TensorFlow without its start-up chatter."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+
+from tfrecords_tools.errors import UserError
+
+
+@contextlib.contextmanager
+def _silenced_stderr() -> Iterator[None]:
+    """TensorFlow's C++ writes its first lines before it reads any log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def import_tensorflow() -> None:
+    """Call this before the first import of a module that needs TensorFlow.
+
+    Setting `TF_CPP_MIN_LOG_LEVEL` yourself brings TensorFlow's own log back.
+    """
+    if "tensorflow" in sys.modules:
+        return
+    quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    os.environ.setdefault("NO_GCE_CHECK", "true")  # Or TensorFlow probes for a cloud's metadata.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with _silenced_stderr() if quiet else contextlib.nullcontext():
+        import keras
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    if quiet:
+        tf.get_logger().setLevel(logging.ERROR)
+    if keras.backend.backend() != "tensorflow":
+        raise UserError("srn-tf needs Keras's TensorFlow backend; unset KERAS_BACKEND")
