@@ -2,19 +2,21 @@
 
 import contextlib
 import csv
+import dataclasses
 import functools
 import hashlib
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import fsspec
 
 from tfrecords_tools.errors import UserError
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
 
 @functools.cache
@@ -120,12 +122,6 @@ def locked(folder: PathLike) -> Iterator[None]:
         yield
 
 
-def write_json(path: PathLike, value: Any) -> None:
-    """Replaces `path` with `value` as JSON."""
-    with replacing(path) as file:
-        file.write(json.dumps(value, indent=1).encode())
-
-
 def check_version(stored: Any, kind: str, version: int, where: PathLike) -> dict[str, Any]:
     """Returns `stored` if it declares the format `kind`, in `version` or an earlier one."""
     if not isinstance(stored, dict) or stored.get("format") != kind:
@@ -138,11 +134,19 @@ def check_version(stored: Any, kind: str, version: int, where: PathLike) -> dict
     return stored
 
 
-def read_versioned(path: PathLike, kind: str, version: int) -> dict[str, Any]:
-    """Reads a JSON file that declares its `format` and `format_version`."""
+def write_record(record: Any, path: PathLike, kind: str, version: int) -> None:
+    """Replaces `path` with a dataclass as JSON, headed by its format and format version."""
+    stored = {"format": kind, "format_version": version} | dataclasses.asdict(record)
+    with replacing(path) as file:
+        file.write(json.dumps(stored, indent=1).encode())
+
+
+def read_record(cls: type[T], path: PathLike, kind: str, version: int) -> T:
+    """Reads what `write_record` wrote."""
     try:
-        return check_version(json.loads(read(os.fspath(path))), kind, version, path)
-    except ValueError as error:
+        stored = check_version(json.loads(read(os.fspath(path))), kind, version, path)
+        return cls(**{key: v for key, v in stored.items() if not key.startswith("format")})
+    except (ValueError, TypeError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
 
 

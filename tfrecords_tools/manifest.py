@@ -46,13 +46,8 @@ class Manifest:
             raise UserError(
                 f"{folder} is not a records folder: {reason}; run pipeline.build_records first"
             )
-        stored = files.read_versioned(path, FORMAT, FORMAT_VERSION)
-        try:
-            return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
-        except KeyError as error:
-            raise UserError(f"{path} is damaged: it lacks {error}") from error
+        return files.read_record(cls, path, FORMAT, FORMAT_VERSION)
 
     def write(self, folder: str) -> None:
         """Replaces the manifest in `folder` in one step."""
-        header = {"format": FORMAT, "format_version": FORMAT_VERSION}
-        files.write_json(f"{folder}/{FILE}", header | vars(self))
+        files.write_record(self, f"{folder}/{FILE}", FORMAT, FORMAT_VERSION)

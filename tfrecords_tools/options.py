@@ -33,7 +33,8 @@ class Flag:
             str: flags.DEFINE_string,
             tuple: flags.DEFINE_list,
         }
-        definers[type(self.default)](self.name, self.default, self.help, flag_values=values)
+        default = flag_text(self.default)
+        definers[type(self.default)](self.name, default, self.help, flag_values=values)
 
     def check(self, value: Any) -> Any:
         """Returns `value` in this setting's type, or raises if it is not allowed."""

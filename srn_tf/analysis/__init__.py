@@ -1,0 +1,1 @@
+"""Evaluation, baselines and the report."""

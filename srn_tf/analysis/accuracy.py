@@ -1,0 +1,78 @@
+"""Accuracy over episodes, from embeddings that are computed once."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from srn_tf.backbones.backbone import Tensor
+from srn_tf.heads.head import Head
+from tfrecords_tools.episodes import EpisodeSampler
+
+_VALUES_PER_CHUNK = 2**21
+
+Compare = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""(support [episodes, ways, shots, code], mask, queries [episodes, n, code]) -> logits."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A way to classify a split: each image's code in either role, and how codes are compared."""
+
+    support_codes: Tensor
+    query_codes: Tensor
+    compare: Compare
+
+
+def head_method(head: Head, embeddings: np.ndarray) -> Method:
+    """A head's `describe` and `score`, with each of the embeddings [images, width] encoded once."""
+    parts = [head.encode(embeddings[i : i + 4096]) for i in range(0, len(embeddings), 4096)]
+    support_codes, query_codes = (tf.concat(codes, 0) for codes in zip(*parts, strict=True))
+    return Method(support_codes, query_codes, head.episode_logits)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcomes:
+    """What a method answered.
+
+    Attributes:
+        classes: [episodes, ways] positions in the split's classes.
+        answers: [episodes, ways, queries] the way that each query was given; -1 for padding.
+    """
+
+    classes: np.ndarray
+    answers: np.ndarray
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        """[episodes] the share of queries that were right."""
+        right = self.answers == np.arange(self.classes.shape[1])[:, None]
+        return np.asarray(right.sum(axis=(1, 2)) / (self.answers >= 0).sum(axis=(1, 2)))
+
+
+def run_episodes(method: Method, sampler: EpisodeSampler, count: int) -> Outcomes:
+    """Classifies the queries of the sampler's first `count` episodes."""
+    spec, episodes = sampler.spec, sampler.sample(0, count)
+    first_query = int(episodes.support.sum(axis=-1).min())
+    support, mask = episodes.images[..., : spec.shots], episodes.support[..., : spec.shots]
+    queries = episodes.images[..., first_query:].reshape(count, -1)
+    values = queries.shape[1] * max(method.query_codes.shape[-1], 64 * spec.ways)
+    step = max(1, _VALUES_PER_CHUNK // values)
+    chunks = []
+    for rows in (slice(first, first + step) for first in range(0, count, step)):
+        logits = method.compare(
+            tf.gather(method.support_codes, support[rows]),
+            mask[rows].astype(np.float32),
+            tf.gather(method.query_codes, queries[rows]),
+        )
+        chunks.append(ops.convert_to_numpy(logits).argmax(axis=-1))
+    answers = np.concatenate(chunks).reshape(count, spec.ways, -1)
+    return Outcomes(episodes.classes, np.where(episodes.query[..., first_query:], answers, -1))
+
+
+def mean_and_interval(values: np.ndarray) -> tuple[float, float]:
+    """The mean of per-episode values, and the half-width of its 95% interval."""
+    return float(values.mean()), 1.96 * float(values.std(ddof=1)) / math.sqrt(len(values))

@@ -1,0 +1,152 @@
+"""DINOv2 (Oquab et al., 2023) as flat matrix products, with the weights that keras-hub loads.
+
+keras-hub's own graph gives the same tokens more slowly, and importing it takes seconds.
+"""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from srn_tf.backbones.backbone import Backbone, Tensor
+
+
+def _standardise(tokens: Tensor) -> Tensor:
+    """Layer norm without its scale and offset, which are folded into the next projection."""
+    wide = ops.cast(tokens, "float32")
+    centred = wide - ops.mean(wide, axis=-1, keepdims=True)
+    variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
+    return ops.cast(centred * ops.rsqrt(variance + 1e-6), tokens.dtype)
+
+
+class Projection(keras.layers.Layer):
+    """A dense layer that starts empty, because its weights are always loaded."""
+
+    def __init__(self, inputs: int, outputs: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kernel = self.add_weight(shape=(inputs, outputs), initializer="zeros")
+        self.bias = self.add_weight(shape=(outputs,), initializer="zeros")
+        self.built = True
+
+    def call(self, rows: Tensor) -> Tensor:
+        """Maps [rows, inputs] to [rows, outputs]."""
+        return ops.matmul(rows, self.kernel) + self.bias
+
+    def copy(self, dense: Any, norm: Any = None, gain: Any = 1.0) -> None:
+        """Takes over a keras-hub layer, with the `norm` before it and the `gain` after it."""
+        kernel = np.reshape(dense.kernel.numpy(), self.kernel.shape)
+        bias = dense.bias.numpy().ravel()
+        if norm is not None:
+            kernel, bias = norm.gamma.numpy()[:, None] * kernel, bias + norm.beta.numpy() @ kernel
+        self.set_weights([kernel * gain, bias * gain])
+
+
+class TransformerBlock(keras.layers.Layer):
+    """Attention and a two-layer perceptron, on tokens laid out as [batch * length, width]."""
+
+    def __init__(self, width: int, heads: int, hidden: int, length: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.heads, self.length = heads, length
+        self.query, self.key, self.value, self.merge = (
+            Projection(width, width, dtype=self.dtype_policy) for _ in range(4)
+        )
+        self.expand = Projection(width, hidden, dtype=self.dtype_policy)
+        self.contract = Projection(hidden, width, dtype=self.dtype_policy)
+        self.built = True
+
+    def call(self, tokens: Tensor) -> Tensor:
+        """Returns tokens of the same shape."""
+        width, normed = tokens.shape[-1], _standardise(tokens)
+
+        def by_head(projection: Projection) -> Tensor:
+            shape = (-1, self.length, self.heads, width // self.heads)
+            return ops.transpose(ops.reshape(projection(normed), shape), (0, 2, 1, 3))
+
+        affinity = ops.matmul(by_head(self.query), ops.swapaxes(by_head(self.key), 2, 3))
+        mixed = ops.matmul(ops.softmax(affinity), by_head(self.value))
+        tokens += self.merge(ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, width)))
+        hidden = ops.gelu(self.expand(_standardise(tokens)), approximate=False)
+        return tokens + self.contract(hidden)
+
+    def copy(self, layer: Any) -> None:
+        """Takes over a keras-hub `DINOV2Layer`."""
+        attention = layer.attention.attention
+        head_width = self.query.bias.shape[0] // self.heads
+        self.query.copy(attention.query_dense, layer.norm1, head_width**-0.5)
+        self.key.copy(attention.key_dense, layer.norm1)
+        self.value.copy(attention.value_dense, layer.norm1)
+        self.merge.copy(attention.output_dense, gain=layer.layer_scale1.lambda1.numpy())
+        self.expand.copy(layer.mlp.fc1, layer.norm2)
+        self.contract.copy(layer.mlp.fc2, gain=layer.layer_scale2.lambda1.numpy())
+
+
+class Dinov2(Backbone):
+    """The embedding is the class token."""
+
+    def __init__(
+        self,
+        image_size: int,
+        patch: int,
+        width: int,
+        depth: int,
+        heads: int,
+        hidden: int,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(image_size, **kwargs)
+        self.patch, self.length = patch, (image_size // patch) ** 2 + 1
+
+        def zeros(*shape: int) -> keras.Variable:
+            return self.add_weight(shape=shape, initializer="zeros")
+
+        self.patch_kernel, self.positions = zeros(patch, patch, 3, width), zeros(self.length, width)
+        self.scale, self.offset = zeros(width), zeros(width)
+        self.blocks = [
+            TransformerBlock(width, heads, hidden, self.length, dtype=self.dtype_policy)
+            for _ in range(depth)
+        ]
+        self.map_shape = (1, 1, width)
+
+    def tokens(self, images: Tensor) -> list[Tensor]:
+        """Each block's output, [batch, length, width], before the final norm."""
+        width = self.positions.shape[-1]
+        patches = ops.conv(images, self.patch_kernel, self.patch)
+        patches = ops.reshape(patches, (-1, self.length - 1, width))
+        flat = ops.reshape(ops.pad(patches, ((0, 0), (1, 0), (0, 0))) + self.positions, (-1, width))
+        outputs = []
+        for block in self.blocks:
+            flat = block(flat)
+            outputs.append(ops.reshape(flat, (-1, self.length, width)))
+        return outputs
+
+    def features(self, images: Tensor, training: bool, seed: Tensor) -> Tensor:
+        """Returns [batch, width]."""
+        return _standardise(self.tokens(images)[-1][:, 0]) * self.scale + self.offset
+
+    @staticmethod
+    def settings_for(hub: Any) -> dict[str, int] | None:
+        """The constructor's arguments for a keras-hub backbone; None if it is not of this form."""
+        if type(hub).__name__ != "DINOV2Backbone" or hub.num_register_tokens or hub.use_swiglu_ffn:
+            return None
+        return {
+            "patch": hub.patch_size,
+            "width": hub.hidden_dim,
+            "depth": hub.num_layers,
+            "heads": hub.num_heads,
+            "hidden": hub.intermediate_dim,
+        }
+
+    def copy(self, hub: Any) -> Self:
+        """Takes over a keras-hub backbone. The class token and patch bias join the positions."""
+        embeddings, projection = hub.embeddings, hub.embeddings.patch_embeddings.projection
+        positions = embeddings.interpolated_position_embeddings.numpy()[0]
+        positions[0] += embeddings.cls_token.numpy().ravel()
+        positions[1:] += projection.bias.numpy()
+        self.positions.assign(positions)
+        self.patch_kernel.assign(projection.kernel)
+        self.scale.assign(hub.layernorm.gamma)
+        self.offset.assign(hub.layernorm.beta)
+        for block, layer in zip(self.blocks, hub.encoder.layers, strict=True):
+            block.copy(layer)
+        return self

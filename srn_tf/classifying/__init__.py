@@ -1,0 +1,1 @@
+"""Enrolled classes, their calibration, and the `Classifier` built on them."""

@@ -1,0 +1,49 @@
+"""Measures few-shot accuracy, with 95% intervals, on classes that the model never trained on.
+
+Example:
+  python -m srn_tf.evaluate --model_dir=model --records_dir=records --ways=5 --shots=1,5
+"""
+
+import json
+from typing import Any
+
+from srn_tf import flags, runtime
+from srn_tf.analysis.config import EpisodeConfig, MethodConfig
+from srn_tf.models.card import ModelCard
+from tfrecords_tools import cli
+from tfrecords_tools.records import Records
+
+
+def result_text(result: dict[str, Any]) -> str:
+    """One result in words."""
+    figure = f"{100 * result['accuracy']:.1f}% ± {100 * result['ci95']:.1f}"
+    return f"{result['ways']}-way {result['shots']}-shot {figure}"
+
+
+@cli.command(
+    __doc__, flags.MODEL_DIR, cli.RECORDS_DIR, EpisodeConfig, MethodConfig, flags.CACHE_DIR, cli.JSON
+)
+def main(arguments: cli.Arguments) -> None:
+    """Runs the command."""
+    config, records = arguments.build(EpisodeConfig), Records(arguments.records_dir)
+    records.require_size(ModelCard.read(arguments.model_dir).network["image_size"])
+    config.samplers(records[config.split])
+    runtime.import_tensorflow()
+    from srn_tf.analysis.evaluation import evaluate
+    from srn_tf.models.folder import Model
+
+    model, how = Model.load(arguments.model_dir), arguments.build(MethodConfig)
+    found = evaluate(model, records, config, how, arguments.cache_dir)
+    if arguments.json:
+        print(json.dumps(found))
+        return
+    outside = f", from {found['outside_weights']}" if found["outside_weights"] else ""
+    print(
+        f"{found['dataset']}, {found['split']} classes, {found['episodes']:,} episodes, "
+        f"{found['views']} view(s); {found['backbone']}{outside}, {found['head']} head"
+    )
+    print("\n".join(map(result_text, found["results"])))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""What every head has in common: the metric module (section III-D4) and the interface."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from srn_tf.backbones.backbone import Tensor
+
+ABSENT = -1e9
+"""The logit of a padding descriptor, one of no images."""
+
+
+def squared_distances(left: Tensor, right: Tensor) -> Tensor:
+    """Maps [..., m, width] and [..., n, width] to [..., m, n]."""
+    products = ops.einsum("...md,...nd->...mn", left, right)
+    return _squared_norms(left)[..., None] - 2 * products + _squared_norms(right)[..., None, :]
+
+
+def _squared_norms(vectors: Tensor) -> Tensor:
+    return ops.sum(ops.square(vectors), axis=-1)
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Scales the last axis to length one; zero stays zero."""
+    return vectors * ops.rsqrt(ops.maximum(_squared_norms(vectors), 1e-12))[..., None]
+
+
+def masked_sum(codes: Tensor, mask: Tensor) -> Tensor:
+    """Sums [..., shots, width] over the shots at which `mask` [..., shots] is one."""
+    return ops.einsum("...k,...kd->...d", mask, codes)
+
+
+class Head(keras.layers.Layer):
+    """Two pure functions, `describe` and `score`. A query never affects another's score.
+
+    Each is a step per image, `encode`, then a step per class or pair, `pool` or `compare`.
+    Evaluation calls the steps apart, so that it encodes an image once for all its episodes.
+
+    Attributes:
+        width: the length of an embedding. A descriptor is one longer: it ends with its shots.
+        relation: the relation module, if the head has one.
+        relation_mix: the weight of the relation logits at inference, chosen on validation classes.
+        shot_variance: s². A K-shot mean is further from every query by s²/K, which is taken off.
+    """
+
+    uses_distance = True
+    corrects_shots = True
+    whitens = False
+    initial_scale = 10.0
+
+    def __init__(
+        self, map_shape: tuple[int, int, int], basis_size: int, relation: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(dtype="float32", **kwargs)
+        self.map_shape, self.width = map_shape, math.prod(map_shape)
+        self.relation: Any = None
+        self.log_scale = self.add_scalar(math.log(self.initial_scale), self.uses_distance)
+        self.shot_variance = self.add_scalar(0.0, self.corrects_shots)
+        self.relation_mix = self.add_scalar(0.0 if self.uses_distance else 1.0, trainable=False)
+        self.built = True
+
+    def add_scalar(self, value: float, trainable: bool) -> keras.Variable:
+        """Adds a weight of one number."""
+        start = keras.initializers.Constant(value)
+        return self.add_weight(shape=(), initializer=start, trainable=trainable)
+
+    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
+        """Sets the weights that start from the training images' embeddings [images, width]."""
+
+    def anchored_weights(self) -> list[keras.Variable]:
+        """The encoder's and decoder's weights, which Eq. 9 pulls toward where they started."""
+        return []
+
+    def encode(self, embeddings: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        """Maps [..., width] to each image's (code as a support image, code as a query)."""
+        raise NotImplementedError
+
+    def decode(self, codes: Tensor, mask: Tensor, shots: Tensor, training: bool) -> Tensor:
+        """Maps support codes [..., shots, code] to class vectors [..., width]; here, Eq. 1."""
+        return masked_sum(codes, mask) / shots
+
+    def pool(self, codes: Tensor, mask: Tensor, training: bool = False) -> Tensor:
+        """Maps support codes [..., shots, code] and `mask` [..., shots] to [..., width + 1]."""
+        mask = ops.cast(mask, "float32")
+        shots = ops.sum(mask, axis=-1, keepdims=True)
+        vectors = self.decode(codes, mask, ops.maximum(shots, 1), training)
+        return ops.concatenate([vectors, shots], axis=-1)
+
+    def metric_logits(
+        self, queries: Tensor, descriptors: Tensor, training: bool = False
+    ) -> dict[str, Tensor]:
+        """The logits [..., queries, classes] of Eq. 7 (`distance`) and Eq. 8 (`relation`)."""
+        vectors, shots = descriptors[..., :-1], ops.maximum(descriptors[..., -1], 1)
+        logits = {}
+        if self.uses_distance:
+            excess = (self.shot_variance / shots)[..., None, :]
+            distances = squared_distances(queries, vectors) - excess
+            logits["distance"] = -ops.exp(self.log_scale) * distances
+        if self.relation is not None:
+            logits["relation"] = self.relation(queries, vectors, training=training)
+        return logits
+
+    def compare(self, queries: Tensor, descriptors: Tensor) -> Tensor:
+        """Maps query codes [..., queries, width] and descriptors to [..., queries, classes]."""
+        logits = self.metric_logits(queries, descriptors)
+        total = logits.get("distance", 0.0) + self.relation_mix * logits.get("relation", 0.0)
+        return total + ops.where(descriptors[..., -1] > 0, 0.0, ABSENT)[..., None, :]
+
+    def describe(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        """Maps [..., classes, shots, width] and a mask of real shots to descriptors."""
+        return self.pool(self.encode(embeddings)[0], mask)
+
+    def score(self, queries: Tensor, descriptors: Tensor) -> Tensor:
+        """Maps embeddings [..., queries, width] and descriptors to [..., queries, classes]."""
+        return self.compare(self.encode(queries)[1], descriptors)
+
+    def episode_logits(self, support: Tensor, mask: Tensor, queries: Tensor) -> Tensor:
+        """`pool`, then `compare`, on the codes of a batch of episodes."""
+        return self.compare(queries, self.pool(support, mask))

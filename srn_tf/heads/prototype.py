@@ -1,0 +1,29 @@
+"""ProtoNet⁺: Snell et al. (2017), "Prototypical Networks", on centred unit embeddings."""
+
+from typing import Any
+
+import numpy as np
+
+from srn_tf.backbones.backbone import Tensor
+from srn_tf.heads.head import Head, unit
+
+
+class PrototypeHead(Head):
+    """A class is the mean of its images (Eq. 1)."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.centre = self.add_weight(shape=(self.width,), initializer="zeros", trainable=False)
+
+    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
+        """Centres on the training mean."""
+        self.centre.assign(embeddings.mean(axis=0))
+
+    def represent(self, embeddings: Tensor) -> Tensor:
+        """Maps [..., width] to the unit vectors that are averaged and compared."""
+        return unit(embeddings - self.centre)
+
+    def encode(self, embeddings: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        """Support images and queries are coded alike."""
+        representations = self.represent(embeddings)
+        return representations, representations

@@ -1,0 +1,1 @@
+"""The network as a whole, and the folder in which it is stored."""

@@ -1,0 +1,53 @@
+"""`model.json`: what a model folder holds. Reading it needs no TensorFlow."""
+
+import dataclasses
+import os
+from typing import Any, Self
+
+from tfrecords_tools import files
+from tfrecords_tools.errors import UserError
+
+FILE = "model.json"
+FORMAT, FORMAT_VERSION = "srn-tf model", 1
+
+
+def is_model_folder(folder: files.PathLike) -> bool:
+    """Whether `folder` holds a finished model."""
+    return os.path.isfile(os.path.join(folder, FILE))
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelCard:
+    """Describes a model. It is written last, so its presence means that the folder is whole.
+
+    Attributes:
+        network: the fields of its `NetworkSpec`.
+        fingerprint: a hash of its weights.
+        outside_weights: the preset that its backbone started from, if any.
+        trained_classes: qualified ids of the classes that it or its starting backbone trained on.
+        run: the settings and data of the run that made it.
+        validation_accuracy: the figure by which its checkpoint was chosen.
+        training_seconds: how long that run took.
+    """
+
+    network: dict[str, Any]
+    fingerprint: str
+    outside_weights: str = ""
+    trained_classes: list[str] = dataclasses.field(default_factory=list)
+    run: dict[str, Any] = dataclasses.field(default_factory=dict)
+    validation_accuracy: float | None = None
+    training_seconds: float = 0.0
+
+    @classmethod
+    def read(cls, folder: files.PathLike) -> Self:
+        """Reads the card of the model in `folder`."""
+        if not is_model_folder(folder):
+            reason = f"it has no {FILE}" if os.path.exists(folder) else "it does not exist"
+            if os.path.isdir(os.path.join(folder, "checkpoints")):
+                reason = "its training has not finished; run the same srn_tf.train again"
+            raise UserError(f"{folder} is not a model folder: {reason}")
+        return files.read_record(cls, os.path.join(folder, FILE), FORMAT, FORMAT_VERSION)
+
+    def write(self, folder: files.PathLike) -> None:
+        """Replaces the card in `folder` in one step."""
+        files.write_record(self, os.path.join(folder, FILE), FORMAT, FORMAT_VERSION)

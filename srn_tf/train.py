@@ -1,0 +1,42 @@
+"""Pretrains a backbone, then trains on episodes. The same command resumes a stopped run.
+
+Example:
+  python -m srn_tf.train --recipe=cifar_fs_conv4 --records_dir=records --model_dir=model
+"""
+
+from srn_tf import configs, flags, runtime
+from srn_tf.models.card import ModelCard
+from srn_tf.training.config import RuntimeConfig, TrainConfig
+from srn_tf.training.plan import Plan
+from tfrecords_tools import cli
+from tfrecords_tools.records import Records
+
+
+@cli.command(
+    __doc__,
+    cli.RECORDS_DIR,
+    flags.MODEL_DIR,
+    flags.RECIPE,
+    TrainConfig,
+    RuntimeConfig,
+    flags.CACHE_DIR,
+)
+def main(arguments: cli.Arguments) -> None:
+    """Runs the command."""
+    config = configs.load_recipe(arguments.recipe, arguments.given_for(TrainConfig))
+    plan = Plan(config, Records(arguments.records_dir), arguments.model_dir)
+    if plan.finished:
+        card, verb = ModelCard.read(plan.model_dir), "Already trained:"
+    else:
+        runtime.import_tensorflow()
+        from srn_tf.training.run import train
+
+        card, verb = train(plan, arguments.build(RuntimeConfig), arguments.cache_dir).card, "Trained"
+    print(
+        f"{verb} {plan.model_dir} in {card.training_seconds:.0f} s; "
+        f"validation accuracy {card.validation_accuracy:.1%}"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Pretraining and episodic training, through one loop under any distribution strategy."""

@@ -1,0 +1,51 @@
+"""Phase one: the backbone learns to tell all training classes apart (section IV-C)."""
+
+import keras
+from keras import ops
+
+from srn_tf.backbones.backbone import Tensor
+from srn_tf.heads.head import unit
+from srn_tf.models.network import SemanticRegularizationNetwork
+from srn_tf.training import optimizers
+from srn_tf.training.config import TrainConfig
+from srn_tf.training.trainer import Trainer
+
+
+class Pretrainer(Trainer):
+    """The backbone under a cosine classifier, which is thrown away afterwards."""
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        network: SemanticRegularizationNetwork,
+        precision: str,
+        classes: int,
+    ) -> None:
+        super().__init__(config, network, precision, with_backbone=True)
+        shape = (classes * (4 if config.rotation_classes else 1), network.backbone.width)
+        start = keras.initializers.RandomNormal(stddev=0.5 * shape[1] ** -0.5)
+        self.class_vectors = self.add_weight(shape=shape, initializer=start)
+
+    def make_optimizer(self) -> keras.optimizers.Optimizer:
+        """As the recipe says."""
+        config = self.settings
+        return optimizers.make_optimizer(
+            config.pretrain_optimizer,
+            config.pretrain_steps,
+            config.pretrain_learning_rate,
+            config.weight_decay,
+            self.trainable_weights,
+        )
+
+    def call(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Returns the cross-entropy of each image, and whether it was classified rightly."""
+        embeddings = self.backbone(batch["images"], training=True, seed=batch["seed"])
+        if self.settings.classifier_scale:
+            cosines = ops.matmul(unit(embeddings), ops.transpose(unit(self.class_vectors)))
+            logits = self.settings.classifier_scale * cosines
+        else:
+            logits = ops.matmul(embeddings, ops.transpose(self.class_vectors))
+        smoothing, classes = self.settings.label_smoothing, logits.shape[-1]
+        targets = ops.one_hot(batch["labels"], classes) * (1 - smoothing) + smoothing / classes
+        right = ops.equal(ops.argmax(logits, axis=-1), batch["labels"])
+        return ops.categorical_crossentropy(targets, logits, True), ops.cast(right, "float32")

@@ -1,0 +1,183 @@
+"""A whole run: pretraining, episodic training, and the model folder at the end."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import os
+import time
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from srn_tf.heads.prototype import PrototypeHead
+from srn_tf.models import presets
+from srn_tf.models.embedding import Embedder
+from srn_tf.models.folder import Model
+from srn_tf.training import batches, checkpoints, loop
+from srn_tf.training.config import RuntimeConfig
+from srn_tf.training.devices import Devices, choose_devices
+from srn_tf.training.meta_trainer import MetaTrainer
+from srn_tf.training.plan import Plan
+from srn_tf.training.pretrainer import Pretrainer
+from srn_tf.training.trainer import Trainer
+from srn_tf.training.tuning import Validator
+from tfrecords_tools import files
+from tfrecords_tools.errors import UserError
+
+_logger = logging.getLogger(__name__)
+
+_PRETRAINING, _EPISODIC = 0, 1
+_KEPT_CLASSES, _KEPT_IMAGES = 64, 24
+"""How much of the validation split stays with the model, for calibration."""
+
+
+class _Run:
+    """Between phases the float32 network holds the weights; a phase trains a mirrored copy."""
+
+    def __init__(self, plan: Plan, runtime: RuntimeConfig, devices: Devices, cache: str) -> None:
+        self._clock = time.monotonic() - plan.checkpoint.seconds
+        self._plan, self._runtime, self._devices = plan, runtime, devices
+        self._config, self._state, self._split = plan.config, plan.checkpoint, plan.records["train"]
+        config = plan.config
+        keras.utils.set_random_seed(config.seed)
+        start = presets.starting_model(config.backbone, plan.records.manifest.image_size)
+        keras.utils.set_random_seed(config.seed + 2)  # Whether a preset was cached must not matter.
+        self._model = start.with_head(
+            head=config.head,
+            basis_size=config.basis_size,
+            relation=config.relation_weight > 0,
+            mirror_average=config.mirror_average,
+        )
+        self._network = self._model.network
+        self._changing = self._network if config.trains_backbone else self._network.head
+        self._embedder = Embedder(self._network, "" if config.trains_backbone else cache)
+        self._validator = Validator(plan, self._embedder)
+        if config.trains_backbone:
+            self._split.preload()
+            plan.records["val"].preload()
+
+    def _keep_if_best(self, accuracy: float) -> float:
+        if accuracy > self._state.best_accuracy:
+            self._state.best_accuracy, self._state.best = accuracy, self._changing.get_weights()
+        return accuracy
+
+    def _save(self) -> None:
+        self._state.seconds = time.monotonic() - self._clock
+        if self._devices.is_chief:
+            checkpoints.save(self._plan.model_dir, self._state)
+
+    def _train(
+        self,
+        name: str,
+        steps: int,
+        make_trainer: Callable[[], Trainer],
+        make_batch: Callable[[int], batches.Batch],
+        load: Callable[[np.ndarray], np.ndarray],
+        measure: Callable[[], float],
+    ) -> None:
+        """Finishes a phase, and leaves its best weights in the network."""
+        if self._state.step < steps:
+            keras.utils.set_random_seed(self._config.seed + 1)
+            with self._devices.strategy.scope():
+                trainer = make_trainer()
+                trainer.prepare(self._devices.xla)
+
+            def validate() -> float:
+                trainer.copy_to(self._network)
+                if trainer.backbone is not None:
+                    self._validator.refresh()
+                return self._keep_if_best(measure())
+
+            phase = loop.Phase(name, steps, trainer, make_batch, load, validate)
+            every = self._runtime.checkpoint_seconds
+            loop.run_phase(phase, self._state, self._devices, self._save, every)
+        if self._state.best:
+            self._changing.set_weights(self._state.best)
+
+    def _pretrain(self) -> None:
+        def prototype_accuracy() -> float:
+            head = PrototypeHead(self._network.backbone.map_shape, 0, False)
+            head.centre.assign(self._validator.embeddings.mean(axis=0))
+            return self._validator.accuracy(head)
+
+        config, split, precision = self._config, self._split, self._devices.precision
+        self._train(
+            "pretraining",
+            config.pretrain_steps,
+            functools.partial(Pretrainer, config, self._network, precision, len(split.classes)),
+            batches.ImageBatches(config, split),
+            split.read,
+            prototype_accuracy,
+        )
+
+    def _meta_train(self) -> None:
+        config, state, validator = self._config, self._state, self._validator
+        if state.best:
+            self._changing.set_weights(state.best)
+        validator.refresh()
+        embeddings = None if config.fine_tune else self._embedder.embed_split(self._split)
+        if state.phase == _PRETRAINING:
+            validator.start_head(embeddings)
+            state.phase, state.step, state.best_accuracy, state.variables = _EPISODIC, 0, -1.0, []
+            reached = self._keep_if_best(validator.accuracy())
+            _logger.info(f"episodes: validation {reached:.1%} at the start")
+            self._save()
+        self._train(
+            "episodes",
+            config.meta_steps,
+            functools.partial(MetaTrainer, config, self._network, self._devices.precision),
+            functools.partial(batches.episode_batch, config, self._plan.episodes),
+            self._split.read if embeddings is None else embeddings.__getitem__,
+            validator.accuracy,
+        )
+        if config.fine_tune and config.meta_steps:
+            validator.refresh()
+
+    def complete(self) -> Model:
+        """Trains what is left of the run, and returns its model."""
+        if self._state.phase == _PRETRAINING:
+            self._pretrain()
+        self._meta_train()
+        accuracy = self._validator.finish_head()
+        start, train, val = self._model, self._split, self._plan.records["val"]
+        card = dataclasses.replace(
+            start.card,
+            fingerprint=self._network.fingerprint(),
+            trained_classes=sorted({*start.card.trained_classes, *train.class_ids}),
+            run=self._state.run,
+            validation_accuracy=accuracy,
+            training_seconds=round(time.monotonic() - self._clock, 1),
+        )
+        pool = np.random.default_rng(0).permutation(self._plan.validation[0].pool)[:_KEPT_CLASSES]
+        validation = {
+            val.class_ids[c]: self._validator.embeddings[val.labels == c][:_KEPT_IMAGES] for c in pool
+        }
+        digests = np.union1d(start.trained_digests, train.digests)
+        return Model(self._network, card, digests, validation)
+
+
+def train(plan: Plan, runtime: RuntimeConfig, cache_dir: str = "") -> Model:
+    """Starts or resumes the run, writes its model folder, and returns the model."""
+    if plan.finished:
+        return Model.load(plan.model_dir)
+    devices = choose_devices(runtime)
+    _logger.info("Training on %s", devices)
+    with contextlib.ExitStack() as stack:
+        if devices.is_chief:
+            stack.enter_context(files.locked(plan.model_dir))
+            plan.write_flags()
+            writer = tf.summary.create_file_writer(os.path.join(plan.model_dir, "logs"))
+            stack.callback(writer.close)
+            stack.enter_context(writer.as_default())
+        try:
+            model = _Run(plan, runtime, devices, cache_dir).complete()
+        except tf.errors.OpError as error:  # A worker was lost, or the memory or disk is full.
+            reason = f"{type(error).__name__}: {error.message.strip().splitlines()[-1]}"
+            raise UserError(f"training stopped ({reason}); the same command resumes") from error
+        if devices.is_chief:
+            model.save(plan.model_dir)
+            checkpoints.remove_all(plan.model_dir)
+    return model

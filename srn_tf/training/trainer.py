@@ -1,0 +1,83 @@
+"""The custom `train_step` that both phases share."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from srn_tf.backbones.backbone import Tensor
+from srn_tf.models.network import SemanticRegularizationNetwork
+from srn_tf.training import augmentation
+from srn_tf.training.config import TrainConfig
+
+
+class Trainer(keras.Model):
+    """A mirrored copy of the parts of a network that one phase trains, with that phase's loss.
+
+    A subclass writes `call`, which maps a replica's batch to (losses [items], accuracies [items]).
+
+    Attributes:
+        backbone: None if it is frozen; the batch's `images` are then embeddings.
+    """
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        network: SemanticRegularizationNetwork,
+        precision: str,
+        with_backbone: bool,
+    ) -> None:
+        super().__init__(dtype="float32")
+        self.settings, self.backbone = config, None
+        self.scales_loss = with_backbone and precision == "mixed_float16"
+        if with_backbone:
+            self.backbone = network.spec.make_backbone(precision)
+            self.backbone.set_weights(network.backbone.get_weights())
+        self.built = True
+
+    def make_optimizer(self) -> keras.optimizers.Optimizer:
+        """The phase's optimizer."""
+        raise NotImplementedError
+
+    def penalty(self) -> Tensor:
+        """The part of the loss that depends on the weights alone."""
+        return 0.0
+
+    def copy_to(self, network: SemanticRegularizationNetwork) -> None:
+        """Hands the trained weights back."""
+        if self.backbone is not None:
+            network.backbone.set_weights(self.backbone.get_weights())
+
+    def prepare(self, xla: bool) -> None:
+        """Creates the optimizer's variables. XLA compiles the pass, but not the all-reduce."""
+        optimizer = self.make_optimizer()
+        if self.scales_loss:
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        self.compile(optimizer, jit_compile=False, auto_scale_loss=False)
+        optimizer.build(self.trainable_weights)
+        compiled = tf.function(self.gradients, jit_compile=True, autograph=False)
+        self._pass = compiled if xla else self.gradients
+
+    def gradients(self, batch: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """This replica's share of ([loss, accuracy], the gradients); shares sum to the whole."""
+        weights = batch["weights"]
+        with tf.GradientTape() as tape:
+            losses, accuracies = self(batch)
+            loss = ops.sum(weights * (losses + self.penalty()))
+            scaled = self.optimizer.scale_loss(loss)
+        gradients = tape.gradient(scaled, self.trainable_weights, unconnected_gradients="zero")
+        return ops.stack([loss, ops.sum(weights * accuracies)]), gradients
+
+    def train_step(self, batch: dict[str, Any]) -> Tensor:
+        """One update, for `strategy.run`. Returns this replica's share of [loss, accuracy]."""
+        if self.backbone is not None:
+            drawn = batch["warp"], batch["colour"]
+            batch = batch | {"images": augmentation.apply(self.settings, batch["images"], *drawn)}
+        results, gradients = self._pass(batch)
+        if self.scales_loss:
+            # Keras looks for an overflow before the all-reduce, so every replica must see it.
+            probe = 0 * tf.add_n([tf.reduce_sum(gradient) for gradient in gradients])
+            gradients[0] += tf.distribute.get_replica_context().all_reduce("SUM", probe)
+        self.optimizer.apply(gradients, self.trainable_weights)
+        return results
