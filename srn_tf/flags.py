@@ -11,6 +11,17 @@ OPTIONAL_MODEL_DIR = dataclasses.replace(
     required=False,
 )
 CACHE_DIR = Flag("cache_dir", "", "Folder that keeps embeddings between runs.")
-SUPPORT_DIR = Flag("support_dir", "", "Classes to enrol: a folder of images per class.")
-BANK = Flag("bank", "", "Classes to enrol: a saved class bank.")
+CLASS_DEPTH = Flag(
+    "class_depth",
+    0,
+    "Merge folders below this depth: with 1, sku/front and sku/back are the class sku. "
+    "0 makes every folder of images a class.",
+    minimum=0,
+)
+TOP_K = Flag("top_k", 1, "How many classes to give for each image, best first.", minimum=1)
 RECIPE = Flag("recipe", "", "A shipped recipe's name, or a flag file; other flags override it.")
+CONFIRM = Flag(
+    "confirm_class_changes",
+    False,
+    "Publish even though a class that is being served would be lost or spoiled.",
+)

@@ -43,17 +43,17 @@ def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-def _field(number: int, payload: bytes) -> bytes:
+def field(number: int, payload: bytes) -> bytes:
     """A length-delimited protobuf field."""
     return bytes([number << 3 | 2]) + _varint(len(payload)) + payload
 
 
 def _feature(name: bytes, value: bytes | int) -> bytes:
     if isinstance(value, int):
-        feature = _field(3, _field(1, _varint(value)))  # Feature.int64_list
+        feature = field(3, field(1, _varint(value)))  # Feature.int64_list
     else:
-        feature = _field(1, _field(1, value))  # Feature.bytes_list
-    return _field(1, _field(1, name) + _field(2, feature))
+        feature = field(1, field(1, value))  # Feature.bytes_list
+    return field(1, field(1, name) + field(2, feature))
 
 
 def encode_example(pixels: np.ndarray, class_name: str) -> bytes:
@@ -63,7 +63,7 @@ def encode_example(pixels: np.ndarray, class_name: str) -> bytes:
         _feature(b"image_size", len(pixels)),
         _feature(b"image", pixels.tobytes()),
     )
-    return _field(1, b"".join(features))
+    return field(1, b"".join(features))
 
 
 def example_pixels(payload: bytes, size: int) -> np.ndarray:

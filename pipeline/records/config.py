@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from srn_tf import flags
 from tfrecords_tools.options import Config, option
 
 
@@ -22,10 +23,5 @@ class SourceConfig(Config):
     )
     split_dir: str = option("", "Folder with train.txt, val.txt and test.txt, a class a line.")
     split_seed: int = option(0, "Seed of the automatic split of classes.", minimum=0)
-    class_depth: int = option(
-        0,
-        "Merge folders below this depth: with 1, sku/front and sku/back are the class sku. "
-        "0 makes every folder of images a class.",
-        minimum=0,
-    )
+    class_depth: int = option(0, flags.CLASS_DEPTH.help, minimum=0)
     crop: bool = option(False, "Crop each CUB image to its bounding box.")

@@ -82,7 +82,11 @@ class TransformerBlock(keras.layers.Layer):
 
 
 class Dinov2(Backbone):
-    """The embedding is the class token."""
+    """The embedding is the class token, then the mean of the patches in the middle of the image.
+
+    The patches carry colour and print, which tell look-alike products apart, but they carry the
+    background too. They count half here, and validation sets their weight in a trained head.
+    """
 
     def __init__(
         self,
@@ -106,23 +110,19 @@ class Dinov2(Backbone):
             TransformerBlock(width, heads, hidden, self.length, dtype=self.dtype_policy)
             for _ in range(depth)
         ]
-        self.map_shape = (1, 1, width)
-
-    def tokens(self, images: Tensor) -> list[Tensor]:
-        """Each block's output, [batch, length, width], before the final norm."""
-        width = self.positions.shape[-1]
-        patches = ops.conv(images, self.patch_kernel, self.patch)
-        patches = ops.reshape(patches, (-1, self.length - 1, width))
-        flat = ops.reshape(ops.pad(patches, ((0, 0), (1, 0), (0, 0))) + self.positions, (-1, width))
-        outputs = []
-        for block in self.blocks:
-            flat = block(flat)
-            outputs.append(ops.reshape(flat, (-1, self.length, width)))
-        return outputs
+        self.map_shape, self.optional_width = (1, 1, 2 * width), width
 
     def features(self, images: Tensor, training: bool, seed: Tensor) -> Tensor:
-        """Returns [batch, width]."""
-        return _standardise(self.tokens(images)[-1][:, 0]) * self.scale + self.offset
+        """Returns [batch, 2 * width]."""
+        width, side = self.positions.shape[-1], self.image_size // self.patch
+        patches = ops.reshape(ops.conv(images, self.patch_kernel, self.patch), (-1, side**2, width))
+        flat = ops.reshape(ops.pad(patches, ((0, 0), (1, 0), (0, 0))) + self.positions, (-1, width))
+        for block in self.blocks:
+            flat = block(flat)
+        tokens = ops.reshape(_standardise(flat) * self.scale + self.offset, (-1, self.length, width))
+        middle = slice(side // 4, side - side // 4)
+        centre = ops.reshape(tokens[:, 1:], (-1, side, side, width))[:, middle, middle]
+        return ops.concatenate([tokens[:, 0], 0.5 * ops.mean(centre, axis=(1, 2))], axis=-1)
 
     @staticmethod
     def settings_for(hub: Any) -> dict[str, int] | None:

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.heads.head import unit
+from srn_tf.heads.head import Start, unit
 
 
 class ClassEncoder(keras.layers.Layer):
@@ -19,21 +19,17 @@ class ClassEncoder(keras.layers.Layer):
         self.kernel = self.add_weight(shape=(width, width), initializer="identity")
         self.built = True
 
-    def whiten(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
-        """Starts at the map that evens out how images vary within a class.
-
-        `shrinkage` times the mean variance is added to every direction's variance, so a larger
-        value whitens less, and infinity gives the identity.
-        """
-        kernel = np.eye(embeddings.shape[1])
-        if math.isfinite(shrinkage):
-            residuals = embeddings.copy()
-            for label in np.unique(labels):
-                residuals[labels == label] -= embeddings[labels == label].mean(axis=0)
-            _, singular, directions = np.linalg.svd(residuals, full_matrices=False)
-            floor = shrinkage * np.square(singular).sum() / len(kernel) + 1e-12
-            gains = np.sqrt(floor / (np.square(singular) + floor))
-            kernel += (directions.T * (gains - 1)) @ directions
+    def whiten(self, start: Start) -> None:
+        """Starts at the map that evens out how the training images vary within a class."""
+        kernel = np.eye(self.kernel.shape[0]) * start.gains
+        if math.isfinite(start.shrinkage):
+            _, labels, counts = np.unique(start.labels, return_inverse=True, return_counts=True)
+            means = np.zeros((len(counts), len(kernel)))
+            np.add.at(means, labels, start.embeddings / counts[labels, None])
+            residuals = (start.embeddings - means[labels]) * start.gains
+            variances, directions = np.linalg.eigh(residuals.T @ residuals)
+            floor = start.shrinkage * variances.mean() + 1e-12
+            kernel = kernel @ (directions * np.sqrt(floor / (variances.clip(0) + floor))) @ directions.T
         self.kernel.assign(kernel)
 
     def call(self, centred: Tensor) -> Tensor:

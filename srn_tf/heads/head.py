@@ -1,5 +1,6 @@
 """What every head has in common: the metric module (section III-D4) and the interface."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -31,6 +32,24 @@ def unit(vectors: Tensor) -> Tensor:
 def masked_sum(codes: Tensor, mask: Tensor) -> Tensor:
     """Sums [..., shots, width] over the shots at which `mask` [..., shots] is one."""
     return ops.einsum("...k,...kd->...d", mask, codes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """What a head's starting weights are computed from.
+
+    Attributes:
+        embeddings: [images, width] of training images.
+        labels: [images] their classes.
+        shrinkage: this many times the mean within-class variance is added to every direction's
+            before whitening. A larger value whitens less; infinity does not whiten.
+        gains: [width] weights of the embedding's values, applied before the whitening.
+    """
+
+    embeddings: np.ndarray
+    labels: np.ndarray
+    shrinkage: float = math.inf
+    gains: np.ndarray | float = 1.0
 
 
 class Head(keras.layers.Layer):
@@ -67,8 +86,8 @@ class Head(keras.layers.Layer):
         start = keras.initializers.Constant(value)
         return self.add_weight(shape=(), initializer=start, trainable=trainable)
 
-    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
-        """Sets the weights that start from the training images' embeddings [images, width]."""
+    def start_from(self, start: Start) -> None:
+        """Sets the weights whose starting values depend on the data."""
 
     def anchored_weights(self) -> list[keras.Variable]:
         """The encoder's and decoder's weights, which Eq. 9 pulls toward where they started."""

@@ -3,10 +3,10 @@
 from typing import Any
 
 import keras
-import numpy as np
 
 from srn_tf.backbones.backbone import Tensor
 from srn_tf.heads.class_encoder import ClassEncoder
+from srn_tf.heads.head import Start
 from srn_tf.heads.prototype import PrototypeHead
 
 
@@ -19,10 +19,10 @@ class LinearHead(PrototypeHead):
         super().__init__(*args, **kwargs)
         self.encoder = ClassEncoder(self.width)
 
-    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
+    def start_from(self, start: Start) -> None:
         """Also starts the encoder at the within-class whitening."""
-        super().start_from(embeddings, labels, shrinkage)
-        self.encoder.whiten(embeddings, labels, shrinkage)
+        super().start_from(start)
+        self.encoder.whiten(start)
 
     def anchored_weights(self) -> list[keras.Variable]:
         """The encoder's."""

@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
 from srn_tf.backbones.conv_norm import ConvNorm
-from srn_tf.heads.head import Head, masked_sum, unit
+from srn_tf.heads.head import Head, Start, masked_sum, unit
 from srn_tf.heads.relation_module import WIDTH, scoring_layers
 from srn_tf.heads.semantic_basis import SemanticBasis
 
@@ -63,10 +62,11 @@ class PaperHead(Head):
         self.decoder = _block(map_shape, basis_size * channels, channels)
         self.relation = MapRelationModule(map_shape) if relation else None
 
-    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
+    def start_from(self, start: Start) -> None:
         """Starts the basis at k-means centres, and the logit scale at the embeddings' spread."""
-        self.basis.cluster(ops.convert_to_numpy(self.represent(embeddings, training=True)))
-        self.log_scale.assign(math.log(self.initial_scale / (embeddings.var(axis=0).sum() + 1e-6)))
+        self.basis.cluster(ops.convert_to_numpy(self.represent(start.embeddings, training=True)))
+        spread = start.embeddings.var(axis=0).sum() + 1e-6
+        self.log_scale.assign(math.log(self.initial_scale / spread))
 
     def anchored_weights(self) -> list[keras.Variable]:
         """The encoder's and the decoder's."""

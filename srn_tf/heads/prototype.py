@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.heads.head import Head, unit
+from srn_tf.heads.head import Head, Start, unit
 
 
 class PrototypeHead(Head):
@@ -15,9 +13,9 @@ class PrototypeHead(Head):
         super().__init__(*args, **kwargs)
         self.centre = self.add_weight(shape=(self.width,), initializer="zeros", trainable=False)
 
-    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
+    def start_from(self, start: Start) -> None:
         """Centres on the training mean."""
-        self.centre.assign(embeddings.mean(axis=0))
+        self.centre.assign(start.embeddings.mean(axis=0))
 
     def represent(self, embeddings: Tensor) -> Tensor:
         """Maps [..., width] to the unit vectors that are averaged and compared."""

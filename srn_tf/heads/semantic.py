@@ -3,12 +3,11 @@
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
 from srn_tf.heads.class_decoder import ClassDecoder
-from srn_tf.heads.head import masked_sum
+from srn_tf.heads.head import Start, masked_sum
 from srn_tf.heads.linear import LinearHead
 from srn_tf.heads.relation_module import RelationModule
 from srn_tf.heads.semantic_basis import SemanticBasis
@@ -25,10 +24,10 @@ class SemanticHead(LinearHead):
         self.decoder = ClassDecoder(basis_size, self.width)
         self.relation = RelationModule(self.width) if relation else None
 
-    def start_from(self, embeddings: np.ndarray, labels: np.ndarray, shrinkage: float) -> None:
+    def start_from(self, start: Start) -> None:
         """Also starts the basis at k-means centres."""
-        super().start_from(embeddings, labels, shrinkage)
-        self.basis.cluster(ops.convert_to_numpy(self.represent(embeddings)))
+        super().start_from(start)
+        self.basis.cluster(ops.convert_to_numpy(self.represent(start.embeddings)))
 
     def anchored_weights(self) -> list[keras.Variable]:
         """The encoder's and the decoder's."""

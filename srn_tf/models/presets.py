@@ -9,6 +9,8 @@ import pathlib
 import tempfile
 from typing import Any
 
+import numpy as np
+
 from srn_tf import tables
 from srn_tf.backbones.dinov2 import Dinov2
 from srn_tf.models import card
@@ -49,7 +51,6 @@ def _download(preset: str) -> str:
 def _pixel_statistics(preset: str) -> dict[str, list[float]]:
     """The mean and deviation that the preset standardises by; ImageNet's, if it names none."""
     import keras_hub
-    import numpy as np
 
     mean, deviation = Dinov2.pixel_mean, Dinov2.pixel_deviation
     if (path := pathlib.Path(preset, "preprocessor_config.json")).is_file():
@@ -116,8 +117,8 @@ def starting_model(backbone: str, size: int) -> Model:
     return Model.load(backbone) if card.is_model_folder(backbone) else _pretrained(backbone, size)
 
 
-def load_or_default(model_dir: files.PathLike | None, precision: str = "float32") -> Model:
+def load_or_default(model_dir: files.PathLike | None) -> Model:
     """The model in `model_dir`; without one, the default pretrained backbone, untrained."""
     if model_dir:
-        return Model.load(model_dir, precision)
+        return Model.load(model_dir)
     return starting_model(tables.DEFAULT_PRESET, PHOTO_SIZE)

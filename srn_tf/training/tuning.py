@@ -1,18 +1,21 @@
 """What validation classes decide: the checkpoint, the whitening, the relation weight and s²."""
 
+import dataclasses
 import math
 
 import numpy as np
 from keras import ops
 
 from srn_tf.analysis import accuracy
-from srn_tf.heads.head import Head
+from srn_tf.heads.head import Head, Start
 from srn_tf.models.embedding import Embedder
 from srn_tf.training.plan import Plan
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
 from tfrecords_tools.records import Split
 
-_SHRINKAGES = (math.inf, 10.0, 3.0, 1.0, 0.3)
+# In each list, a tie goes to the earlier value.
+_SHRINKAGES = (3.0, 1.0, 10.0, 0.3, math.inf)
+_OPTIONAL_GAINS = (1.0, 2.0, 0.0, 4.0)
 _RELATION_MIXES = (0.0, 0.1, 0.3, 1.0)
 _STARTING_IMAGES = 12_000
 """About how many training images a head's starting point is computed from."""
@@ -55,7 +58,7 @@ class Validator:
         return float(np.mean([outcomes.accuracies.mean() for outcomes in runs]))
 
     def start_head(self, training_embeddings: np.ndarray | None) -> None:
-        """Starts the head from the training images, with the whitening that validates best."""
+        """Starts the head from the training images, in the way that validates best."""
         pool = self._plan.episodes.pool
         numbers = self._train.first_images(max(5, _STARTING_IMAGES // len(pool)), pool)
         numbers = numbers[: 2 * _STARTING_IMAGES]
@@ -63,12 +66,20 @@ class Validator:
             embeddings = self._embedder.embed_split(self._train, numbers)
         else:
             embeddings = training_embeddings[numbers]
-        best = -1.0, self._head.get_weights()
-        for shrinkage in _SHRINKAGES if self._head.whitens else _SHRINKAGES[:1]:
-            self._head.start_from(embeddings, self._train.labels[numbers], shrinkage)
-            if (reached := self.accuracy()) > best[0]:
-                best = reached, self._head.get_weights()
-        self._head.set_weights(best[1])
+        start = Start(embeddings, self._train.labels[numbers], _SHRINKAGES[0])
+
+        def reached(candidate: Start) -> float:
+            self._head.start_from(candidate)
+            return self.accuracy()
+
+        backbone = self._embedder.network.backbone
+        if self._head.whitens and backbone.optional_width:
+            optional = np.arange(backbone.width) >= backbone.width - backbone.optional_width
+            gains = (np.where(optional, gain, 1) for gain in _OPTIONAL_GAINS)
+            start = max((dataclasses.replace(start, gains=g) for g in gains), key=reached)
+        if self._head.whitens:
+            start = max((dataclasses.replace(start, shrinkage=s) for s in _SHRINKAGES), key=reached)
+        self._head.start_from(start)
         fit_shot_variance(self._head, self.embeddings, self._val)
 
     def finish_head(self) -> float:

@@ -1,0 +1,42 @@
+"""The flags with which `predict` and `export` get their classifier."""
+
+from typing import TYPE_CHECKING
+
+from srn_tf import flags, runtime
+from srn_tf.classifying import support
+from srn_tf.classifying.bank import Bank
+from srn_tf.models.card import ModelCard
+from tfrecords_tools import cli
+from tfrecords_tools.options import Flag
+
+if TYPE_CHECKING:
+    from srn_tf.classifying.classifier import Classifier
+
+FLAGS = (
+    flags.OPTIONAL_MODEL_DIR,
+    Flag("support_dir", "", "Classes to enrol: a folder of images per class."),
+    Flag("bank", "", "Classes to enrol: a saved class bank. --support_dir adds to it."),
+    flags.CLASS_DEPTH,
+    flags.CACHE_DIR,
+)
+
+
+class Request:
+    """Checks the flags at once; `load` then does the slow part."""
+
+    def __init__(self, arguments: cli.Arguments) -> None:
+        self._arguments, folder = arguments, arguments.support_dir
+        if arguments.model_dir:
+            ModelCard.read(arguments.model_dir)
+        self._bank = Bank.load(arguments.bank) if arguments.bank else None
+        self._photos = support.class_folders(folder, arguments.class_depth) if folder else {}
+        self.class_names = {*self._photos, *(self._bank.classes if self._bank else ())}
+
+    def load(self) -> "Classifier":
+        """Loads the model and enrols the classes."""
+        runtime.import_tensorflow()
+        from srn_tf.classifying.classifier import Classifier
+        from srn_tf.models import presets
+
+        model = presets.load_or_default(self._arguments.model_dir)
+        return Classifier(model, self._bank, self._arguments.cache_dir).enroll(self._photos)

@@ -1,0 +1,79 @@
+"""An export folder as TF Serving reads it: numbered versions that appear whole or not at all."""
+
+import contextlib
+import dataclasses
+import os
+import pathlib
+import tempfile
+from collections.abc import Collection, Iterator
+from typing import Self
+
+from tfrecords_tools import files
+from tfrecords_tools.errors import UserError, some
+
+TOP_K = 5
+"""How many classes a version gives for each image, unless told otherwise."""
+
+_FILE = "assets.extra/srn_tf.json"
+_FORMAT, _FORMAT_VERSION = "srn-tf export", 1
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportInfo:
+    """What one version serves."""
+
+    fingerprint: str
+    image_size: int
+    classes: list[str]
+
+    @classmethod
+    def read(cls, version_dir: pathlib.Path) -> Self:
+        """Reads the note that `write` left in a version."""
+        if not (version_dir / _FILE).is_file():
+            raise UserError(f"{version_dir} is not a model exported by srn-tf")
+        return files.read_record(cls, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
+
+    def write(self, version_dir: pathlib.Path) -> None:
+        """Adds the note to a version."""
+        (version_dir / _FILE).parent.mkdir(exist_ok=True)
+        files.write_record(self, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
+
+
+def listed(export_dir: files.PathLike) -> dict[int, pathlib.Path]:
+    """Number -> folder of each version, in order."""
+    found = (path for path in pathlib.Path(export_dir).glob("*") if path.name.isdecimal())
+    return dict(sorted((int(path.name), path) for path in found))
+
+
+def newest(export_dir: files.PathLike) -> pathlib.Path | None:
+    """The folder of the version that a server would serve, if there is one."""
+    return next(reversed(listed(export_dir).values()), None)
+
+
+def refuse_lost_classes(export_dir: files.PathLike, classes: Collection[str]) -> None:
+    """A server switches to the newest version by itself, so its clients would lose the classes."""
+    served = newest(export_dir)
+    before = ExportInfo.read(served).classes if served and (served / _FILE).exists() else []
+    if lost := sorted(set(before) - set(classes)):
+        raise UserError(
+            f"{served} serves enrolled classes that this export would lose: {some(lost)}; "
+            "enrol them with --support_dir or --bank, or pass --confirm_class_changes"
+        )
+
+
+@contextlib.contextmanager
+def staging(export_dir: files.PathLike) -> Iterator[pathlib.Path]:
+    """Yields a path to write a version at, which the server ignores until it is `publish`ed."""
+    if not files.is_local(os.fspath(export_dir)):
+        raise UserError("the export folder must be local or mounted")
+    files.make_folder(os.fspath(export_dir))
+    with tempfile.TemporaryDirectory(prefix=".staging-", dir=export_dir) as scratch:
+        yield pathlib.Path(scratch, "version")  # Unlike `scratch`, this is readable by a server.
+
+
+def publish(staged: pathlib.Path, number: int) -> pathlib.Path:
+    """Puts a staged version in service, in one step."""
+    for path in filter(pathlib.Path.is_file, staged.rglob("*")):
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+    return staged.rename(staged.parent.with_name(str(number)))
