@@ -5,23 +5,23 @@ Example:
 """
 
 import json
-from typing import Any
 
 from srn_tf import flags, runtime
 from srn_tf.analysis.config import EpisodeConfig, MethodConfig
+from srn_tf.analysis.wording import result_text
 from srn_tf.models.card import ModelCard
 from tfrecords_tools import cli
 from tfrecords_tools.records import Records
 
 
-def result_text(result: dict[str, Any]) -> str:
-    """One result in words."""
-    figure = f"{100 * result['accuracy']:.1f}% ± {100 * result['ci95']:.1f}"
-    return f"{result['ways']}-way {result['shots']}-shot {figure}"
-
-
 @cli.command(
-    __doc__, flags.MODEL_DIR, cli.RECORDS_DIR, EpisodeConfig, MethodConfig, flags.CACHE_DIR, cli.JSON
+    __doc__,
+    flags.MODEL_DIR,
+    cli.RECORDS_DIR,
+    EpisodeConfig,
+    MethodConfig,
+    flags.CACHE_DIR,
+    cli.JSON,
 )
 def main(arguments: cli.Arguments) -> None:
     """Runs the command."""

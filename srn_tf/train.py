@@ -31,7 +31,10 @@ def main(arguments: cli.Arguments) -> None:
         runtime.import_tensorflow()
         from srn_tf.training.run import train
 
-        card, verb = train(plan, arguments.build(RuntimeConfig), arguments.cache_dir).card, "Trained"
+        card, verb = (
+            train(plan, arguments.build(RuntimeConfig), arguments.cache_dir).card,
+            "Trained",
+        )
     print(
         f"{verb} {plan.model_dir} in {card.training_seconds:.0f} s; "
         f"validation accuracy {card.validation_accuracy:.1%}"

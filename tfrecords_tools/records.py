@@ -61,7 +61,7 @@ class Split:
         """A hash of the classes and their pixels, wherever and however they are stored."""
         return files.fingerprint([self.classes, self.counts.tolist(), self.digests.tolist()])
 
-    def first_images(self, limit: int, classes: np.ndarray | None = None) -> np.ndarray:
+    def first_images(self, limit: int, classes: np.ndarray | int | None = None) -> np.ndarray:
         """The numbers of the first `limit` images of each class, or of each of `classes`."""
         wanted = np.arange(len(self)) - self.starts[self.labels] < limit
         return np.flatnonzero(wanted if classes is None else wanted & np.isin(self.labels, classes))

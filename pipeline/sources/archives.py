@@ -60,8 +60,8 @@ def entry(path: str, content: Any, *keys: str) -> Any:
 def stream_npz(path: str, key: str) -> Iterator[np.ndarray]:
     """Yields the rows of an archived array one by one: tieredImageNet's is 9 GB."""
     try:
-        with files.filesystem(path).open(path, "rb") as file:
-            member = zipfile.ZipFile(file).open(f"{key}.npy")
+        file = files.filesystem(path).open(path, "rb")
+        with file, zipfile.ZipFile(file).open(f"{key}.npy") as member:
             np.lib.format.read_magic(member)
             (count, *shape), fortran_order, dtype = np.lib.format.read_array_header_1_0(member)
             if fortran_order or dtype != np.uint8:

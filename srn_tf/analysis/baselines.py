@@ -23,7 +23,7 @@ def _products(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _flattened(support: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the support [episodes, ways * shots, width] and its one-hot labels, zero if masked."""
+    """Returns the support [episodes, ways * shots, width] and one-hot labels, zero if masked."""
     count, ways, shots, width = support.shape
     labels = ops.repeat(ops.eye(ways), shots, axis=0) * ops.reshape(mask, (count, -1, 1))
     return ops.reshape(support * mask[..., None], (count, -1, width)), labels

@@ -8,6 +8,8 @@ from tfrecords_tools.manifest import SPLITS
 from tfrecords_tools.options import Config, option
 from tfrecords_tools.records import Split
 
+REPORT_EPISODES = 2000
+
 
 @dataclasses.dataclass(frozen=True)
 class EpisodeConfig(Config):

@@ -2,23 +2,29 @@
 
 from typing import Any
 
+from keras import ops
+
 from srn_tf.backbones.backbone import Backbone, Tensor
 from srn_tf.backbones.conv_norm import ConvNorm
 
 
 class Conv4(Backbone):
-    """Four blocks of 3x3 convolution, batch norm, ReLU and max pooling; 112,832 parameters."""
+    """Four blocks of 3x3 convolution, batch norm, ReLU and 2x2 pooling; 112,832 parameters.
+
+    The first three pool by the maximum. The last averages, and keeps an odd last row and column.
+    """
 
     def __init__(self, image_size: int, **kwargs: Any) -> None:
         super().__init__(image_size, **kwargs)
         self.blocks = [
-            ConvNorm(inputs, 64, relu=True, pool=True, dtype=self.dtype_policy)
-            for inputs in (3, 64, 64, 64)
+            ConvNorm(inputs, 64, relu=True, pool=depth < 3, dtype=self.dtype_policy)
+            for depth, inputs in enumerate((3, 64, 64, 64))
         ]
-        self.map_shape = (image_size // 16, image_size // 16, 64)
+        side = (image_size // 8 + 1) // 2
+        self.map_shape = (side, side, 64)
 
     def features(self, images: Tensor, training: bool, seed: Tensor) -> Tensor:
-        """Returns the last feature map, [batch, size // 16, size // 16, 64]."""
+        """Returns the last feature map, [batch, *map_shape]."""
         for block in self.blocks:
             images = block(images, training=training)
-        return images
+        return ops.average_pool(images, 2, 2, "same")

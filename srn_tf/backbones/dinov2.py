@@ -119,7 +119,9 @@ class Dinov2(Backbone):
         flat = ops.reshape(ops.pad(patches, ((0, 0), (1, 0), (0, 0))) + self.positions, (-1, width))
         for block in self.blocks:
             flat = block(flat)
-        tokens = ops.reshape(_standardise(flat) * self.scale + self.offset, (-1, self.length, width))
+        tokens = ops.reshape(
+            _standardise(flat) * self.scale + self.offset, (-1, self.length, width)
+        )
         middle = slice(side // 4, side - side // 4)
         centre = ops.reshape(tokens[:, 1:], (-1, side, side, width))[:, middle, middle]
         return ops.concatenate([tokens[:, 0], 0.5 * ops.mean(centre, axis=(1, 2))], axis=-1)

@@ -29,6 +29,10 @@ class Bank:
         """Class name -> [photos, width], sorted by name."""
         return {name: np.stack(list(self.classes[name].values())) for name in sorted(self.classes)}
 
+    def digests(self) -> dict[str, set[int]]:
+        """Class name -> the digests of its photos."""
+        return {name: set(photos) for name, photos in self.classes.items()}
+
     def save(self, path: files.PathLike) -> None:
         """Replaces the file at `path` in one step."""
         if folder := os.path.dirname(path):

@@ -108,7 +108,10 @@ class Classifier:
             raise UserError("no class is enrolled")
         if self._ready is None:
             enrolment = Enrolment(self.model, self.bank)
-            inputs = [tf.TensorSpec((None, self.model.network.head.width)), tf.TensorSpec((), "int32")]
+            inputs = [
+                tf.TensorSpec((None, self.model.network.head.width)),
+                tf.TensorSpec((), "int32"),
+            ]
             self._ready = enrolment, tf.function(enrolment.rank, inputs, autograph=False)
         return self._ready
 

@@ -50,7 +50,10 @@ class Scorer:
     def __call__(self, queries: np.ndarray, descriptors: np.ndarray) -> np.ndarray:
         """Returns levelled logits [queries, classes], computed in pieces that fit in memory."""
         step = max(1, 200_000 // len(descriptors))
-        parts = [self.head.score(queries[i : i + step], descriptors) for i in range(0, len(queries), step)]
+        parts = [
+            self.head.score(queries[i : i + step], descriptors)
+            for i in range(0, len(queries), step)
+        ]
         return np.asarray(self.calibration.level(np.concatenate(parts), descriptors))
 
     def rehearse(
@@ -198,5 +201,8 @@ def general_calibration(model: Model) -> Calibration:
     """For classes that arrive with a request: fitted to five classes of one to five shots."""
     if not model.validation:
         return Calibration(0.0, _UNTRAINED_SHARPNESS)
-    scorer, no_rivals = shot_scorer(model, []), np.empty((0, model.network.head.width + 1), np.float32)
+    scorer, no_rivals = (
+        shot_scorer(model, []),
+        np.empty((0, model.network.head.width + 1), np.float32),
+    )
     return Calibration(0.0, _sharpness(_validation_probes(model, scorer, range(1, 6), no_rivals)))

@@ -23,7 +23,9 @@ def expand(images: Images) -> list[ImageLike]:
     """Lists the images one by one. A path that does not exist is refused."""
     if isinstance(images, str | os.PathLike):
         return list(folders.image_paths(images))
-    if isinstance(images, bytes | Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4):
+    if isinstance(images, bytes | Image.Image) or (
+        isinstance(images, np.ndarray) and images.ndim < 4
+    ):
         return [images]
     return [image for item in images for image in expand(item)]
 

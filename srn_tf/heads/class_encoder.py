@@ -29,7 +29,9 @@ class ClassEncoder(keras.layers.Layer):
             residuals = (start.embeddings - means[labels]) * start.gains
             variances, directions = np.linalg.eigh(residuals.T @ residuals)
             floor = start.shrinkage * variances.mean() + 1e-12
-            kernel = kernel @ (directions * np.sqrt(floor / (variances.clip(0) + floor))) @ directions.T
+            kernel = (
+                kernel @ (directions * np.sqrt(floor / (variances.clip(0) + floor))) @ directions.T
+            )
         self.kernel.assign(kernel)
 
     def call(self, centred: Tensor) -> Tensor:

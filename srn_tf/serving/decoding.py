@@ -148,7 +148,9 @@ def decode_batch(encoded: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
     count = tf.size(encoded, tf.int64)
     rows = tf.range(count + 1)  # The extra, empty image keeps the result from being empty.
     dataset = tf.data.Dataset.from_tensor_slices((rows, tf.concat([encoded, [b""]], 0)))
-    decode = tf.autograph.experimental.do_not_convert(lambda row, data: (row, *_decode_one(data, size)))
+    decode = tf.autograph.experimental.do_not_convert(
+        lambda row, data: (row, *_decode_one(data, size))
+    )
     dataset = dataset.map(decode, num_parallel_calls=4).ignore_errors().batch(count + 1)
     rows, statuses, pixels = dataset.get_single_element()
     statuses = tf.tensor_scatter_nd_update(tf.fill([count + 1], DAMAGED), rows[:, None], statuses)

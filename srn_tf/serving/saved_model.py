@@ -30,7 +30,10 @@ def _warm_up_record(signature: str, images: list[bytes]) -> bytes:
 
 def write(classifier: Classifier, folder: pathlib.Path, top_k: int = TOP_K) -> None:
     """Writes the SavedModel, its warm-up requests, and a note of what it serves."""
-    signatures, size = Signatures(classifier, top_k).traced(), classifier.model.network.spec.image_size
+    signatures, size = (
+        Signatures(classifier, top_k).traced(),
+        classifier.model.network.spec.image_size,
+    )
     try:
         tf.saved_model.save(tf.Module(), str(folder), signatures)
     except tf.errors.OpError as error:
@@ -52,6 +55,8 @@ def validate(classifier: Classifier, folder: pathlib.Path) -> None:
             served = session.run(outputs, {signature.inputs["image_bytes"].name: [image, b"?"]})
     except tf.errors.OpError as error:
         raise UserError(f"the export fails in a session: {error.message}") from error
-    expected = [p for _, p in classifier.predict(image, served["probabilities"].shape[1])[0].ranking]
+    expected = [
+        p for _, p in classifier.predict(image, served["probabilities"].shape[1])[0].ranking
+    ]
     if not (np.allclose(served["probabilities"][0], expected, atol=1e-3) and served["error"][1]):
         raise UserError("the export does not answer as the model does")

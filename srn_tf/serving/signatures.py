@@ -37,7 +37,9 @@ class Signatures:
         self._network, self._head, self._top_k = model.network, model.network.head, top_k
         self._enrolment = classifier.enrolment if classifier.classes else None
         self._calibration = probing.general_calibration(model)
-        self._constants = [(weight, tf.constant(weight.numpy())) for weight in self._network.weights]
+        self._constants = [
+            (weight, tf.constant(weight.numpy())) for weight in self._network.weights
+        ]
         digits = model.card.fingerprint
         # Whole numbers this small survive float32 and JSON unchanged.
         self._stamp = [float(int(digits[i : i + 4], 16)) for i in range(0, 16, 4)]
@@ -70,7 +72,9 @@ class Signatures:
         top_k = min(self._top_k, len(self._enrolment.names))
         positions, probabilities, known = self._enrolment.rank(embeddings, top_k)
         return {
-            "class_names": tf.ensure_shape(tf.gather(self._enrolment.names, positions), (None, top_k)),
+            "class_names": tf.ensure_shape(
+                tf.gather(self._enrolment.names, positions), (None, top_k)
+            ),
             "probabilities": tf.ensure_shape(probabilities, (None, top_k)),
             "known": known,
         }

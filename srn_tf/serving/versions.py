@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import pathlib
+import posixpath
 import tempfile
 from collections.abc import Collection, Iterator
 from typing import Self
@@ -27,11 +28,11 @@ class ExportInfo:
     classes: list[str]
 
     @classmethod
-    def read(cls, version_dir: pathlib.Path) -> Self:
+    def read(cls, version_dir: str) -> Self:
         """Reads the note that `write` left in a version."""
-        if not (version_dir / _FILE).is_file():
-            raise UserError(f"{version_dir} is not a model exported by srn-tf")
-        return files.read_record(cls, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
+        if not files.exists(f"{version_dir}/{_FILE}"):
+            raise UserError(f"{version_dir} holds no model exported by srn-tf")
+        return files.read_record(cls, f"{version_dir}/{_FILE}", _FORMAT, _FORMAT_VERSION)
 
     def write(self, version_dir: pathlib.Path) -> None:
         """Adds the note to a version."""
@@ -39,21 +40,23 @@ class ExportInfo:
         files.write_record(self, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
 
 
-def listed(export_dir: files.PathLike) -> dict[int, pathlib.Path]:
+def listed(export_dir: files.PathLike) -> dict[int, str]:
     """Number -> folder of each version, in order."""
-    found = (path for path in pathlib.Path(export_dir).glob("*") if path.name.isdecimal())
-    return dict(sorted((int(path.name), path) for path in found))
+    folder = os.fspath(export_dir)
+    system = files.filesystem(folder)
+    names = map(posixpath.basename, system.ls(folder, detail=False) if system.isdir(folder) else [])
+    return dict(sorted((int(name), f"{folder}/{name}") for name in names if name.isdecimal()))
 
 
-def newest(export_dir: files.PathLike) -> pathlib.Path | None:
-    """The folder of the version that a server would serve, if there is one."""
-    return next(reversed(listed(export_dir).values()), None)
+def find(export_dir: str) -> str:
+    """The version that a server would serve from `export_dir`; itself, if it holds none."""
+    return next(reversed(listed(export_dir).values()), export_dir)
 
 
-def refuse_lost_classes(export_dir: files.PathLike, classes: Collection[str]) -> None:
+def refuse_lost_classes(export_dir: str, classes: Collection[str]) -> None:
     """A server switches to the newest version by itself, so its clients would lose the classes."""
-    served = newest(export_dir)
-    before = ExportInfo.read(served).classes if served and (served / _FILE).exists() else []
+    served = find(export_dir)
+    before = ExportInfo.read(served).classes if files.exists(f"{served}/{_FILE}") else []
     if lost := sorted(set(before) - set(classes)):
         raise UserError(
             f"{served} serves enrolled classes that this export would lose: {some(lost)}; "

@@ -51,4 +51,6 @@ def apply(config: TrainConfig, pixels: Tensor, warp: Tensor, colour: Tensor) -> 
     mixing = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) / 3
     flat = ops.reshape(ops.matmul(rows, mixing * contrast * brightness), (images.shape[0], -1))
     mean = ops.mean(ops.reshape(rows, flat.shape), axis=1, keepdims=True)
-    return ops.reshape(ops.clip(flat + mean * ((1 - contrast) * brightness)[:, 0], 0, 255), images.shape)
+    return ops.reshape(
+        ops.clip(flat + mean * ((1 - contrast) * brightness)[:, 0], 0, 255), images.shape
+    )

@@ -32,7 +32,9 @@ class ImageBatches:
     def __call__(self, step: int) -> Batch:
         """Returns `images` (their numbers), `labels` and the augmentation."""
         config, split = self._config, self._split
-        epochs, places = np.divmod(step * config.batch_size + np.arange(config.batch_size), len(split))
+        epochs, places = np.divmod(
+            step * config.batch_size + np.arange(config.batch_size), len(split)
+        )
         numbers = np.concatenate([self._order(e)[places[epochs == e]] for e in np.unique(epochs)])
         random = np.random.default_rng([config.seed, 1, step])
         turned = random.random(len(numbers)) < config.rotation_classes
@@ -51,7 +53,10 @@ def episode_batch(config: TrainConfig, sampler: EpisodeSampler, step: int) -> Ba
         "query": episodes.query.astype(np.float32),
     }
     if config.fine_tune:
-        random, turns = np.random.default_rng([config.seed, 2, step]), np.zeros_like(episodes.images)
+        random, turns = (
+            np.random.default_rng([config.seed, 2, step]),
+            np.zeros_like(episodes.images),
+        )
         batch |= augmentation.draw(config, sampler.split.image_size, turns, random)
     return batch
 

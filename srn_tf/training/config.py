@@ -19,7 +19,9 @@ class TrainConfig(Config):
     head: str = option("srn", "How classes are described and compared.", choices=tables.HEADS)
     basis_size: int = option(32, "N, the number of semantic basis vectors.", minimum=2)
     mirror_average: bool = option(False, "Average each embedding with its mirror image's.")
-    seed: int = option(0, "Seed of the weights, batches and augmentation.", minimum=0, maximum=2**30)
+    seed: int = option(
+        0, "Seed of the weights, batches and augmentation.", minimum=0, maximum=2**30
+    )
 
     pretrain_steps: int = option(3000, "Steps of classification pretraining.", minimum=0)
     batch_size: int = option(128, "Images in a pretraining step.", minimum=2)
@@ -28,8 +30,10 @@ class TrainConfig(Config):
     weight_decay: float = option(
         0.005, "Decoupled decay of the backbone, scaled by the learning rate.", minimum=0
     )
-    label_smoothing: float = option(0.0, "Label smoothing in pretraining.", minimum=0, maximum=1)
-    classifier_scale: float = option(10.0, "Logit scale of the cosine classifier.", minimum=0)
+    label_smoothing: float = option(0.1, "Label smoothing in pretraining.", minimum=0, maximum=1)
+    pretrain_pooling: bool = option(
+        True, "Pretrain on the mean of the feature map, so that position tells nothing."
+    )
     rotation_classes: float = option(
         0.0,
         "Share of pretraining images that get quarter turns, each turn a class of its own.",

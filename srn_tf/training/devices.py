@@ -52,7 +52,9 @@ def _cluster() -> Any:
         resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
         resolver.cluster_spec().task_address(resolver.task_type, resolver.task_id)
     except (ValueError, TypeError, AttributeError) as error:
-        raise UserError(f"TF_CONFIG does not describe a cluster and a task in it: {error}") from None
+        raise UserError(
+            f"TF_CONFIG does not describe a cluster and a task in it: {error}"
+        ) from None
     return resolver
 
 

@@ -78,8 +78,12 @@ def compile_step(strategy: tf.distribute.Strategy, trainer: Trainer) -> Callable
     return tf.function(step, autograph=False)  # type: ignore[no-any-return]
 
 
-def _diverged(phase: Phase, step: int) -> UserError:
-    return UserError(
+class DivergedError(UserError):
+    """Training produced numbers that are not finite."""
+
+
+def _diverged(phase: Phase, step: int) -> DivergedError:
+    return DivergedError(
         f"the loss or the weights became NaN in step {step} of {phase.name}; the last good "
         "checkpoint is kept. Try a lower learning rate, or --precision=float32"
     )

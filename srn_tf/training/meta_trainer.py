@@ -68,7 +68,10 @@ class MetaTrainer(Trainer):
             return ops.sum(mask * ops.cast(values, "float32"), axis=1) / ops.sum(mask, axis=1)
 
         logits = self.head.metric_logits(queries, descriptors, training=True)
-        gains = {"distance": self.settings.distance_weight, "relation": self.settings.relation_weight}
+        gains = {
+            "distance": self.settings.distance_weight,
+            "relation": self.settings.relation_weight,
+        }
         losses = sum(
             gains[metric] * ops.sparse_categorical_crossentropy(labels, values, from_logits=True)
             for metric, values in logits.items()

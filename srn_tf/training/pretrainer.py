@@ -4,7 +4,6 @@ import keras
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.heads.head import unit
 from srn_tf.models.network import SemanticRegularizationNetwork
 from srn_tf.training import optimizers
 from srn_tf.training.config import TrainConfig
@@ -12,7 +11,7 @@ from srn_tf.training.trainer import Trainer
 
 
 class Pretrainer(Trainer):
-    """The backbone under a cosine classifier, which is thrown away afterwards."""
+    """The backbone under a linear classifier, which is thrown away afterwards."""
 
     def __init__(
         self,
@@ -22,9 +21,10 @@ class Pretrainer(Trainer):
         classes: int,
     ) -> None:
         super().__init__(config, network, precision, with_backbone=True)
-        shape = (classes * (4 if config.rotation_classes else 1), network.backbone.width)
-        start = keras.initializers.RandomNormal(stddev=0.5 * shape[1] ** -0.5)
-        self.class_vectors = self.add_weight(shape=shape, initializer=start)
+        backbone = network.backbone
+        width = backbone.map_shape[-1] if config.pretrain_pooling else backbone.width
+        shape = (width, classes * (4 if config.rotation_classes else 1))
+        self.classifier = self.add_weight(shape, keras.initializers.RandomNormal(stddev=0.03))
 
     def make_optimizer(self) -> keras.optimizers.Optimizer:
         """As the recipe says."""
@@ -40,11 +40,8 @@ class Pretrainer(Trainer):
     def call(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Returns the cross-entropy of each image, and whether it was classified rightly."""
         embeddings = self.backbone(batch["images"], training=True, seed=batch["seed"])
-        if self.settings.classifier_scale:
-            cosines = ops.matmul(unit(embeddings), ops.transpose(unit(self.class_vectors)))
-            logits = self.settings.classifier_scale * cosines
-        else:
-            logits = ops.matmul(embeddings, ops.transpose(self.class_vectors))
+        cells = ops.reshape(embeddings, (embeddings.shape[0], -1, self.classifier.shape[0]))
+        logits = ops.matmul(ops.mean(cells, axis=1), self.classifier)
         smoothing, classes = self.settings.label_smoothing, logits.shape[-1]
         targets = ops.one_hot(batch["labels"], classes) * (1 - smoothing) + smoothing / classes
         right = ops.equal(ops.argmax(logits, axis=-1), batch["labels"])

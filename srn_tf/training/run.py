@@ -153,7 +153,8 @@ class _Run:
         )
         pool = np.random.default_rng(0).permutation(self._plan.validation[0].pool)[:_KEPT_CLASSES]
         validation = {
-            val.class_ids[c]: self._validator.embeddings[val.labels == c][:_KEPT_IMAGES] for c in pool
+            val.class_ids[c]: self._validator.embeddings[val.labels == c][:_KEPT_IMAGES]
+            for c in pool
         }
         digests = np.union1d(start.trained_digests, train.digests)
         return Model(self._network, card, digests, validation)
