@@ -40,6 +40,13 @@ setuptools.setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]"],
         "dask": ["apache-beam[dask]"],
-        "test": ["apache-beam[dask]", "hypothesis", "mypy", "pytest", "ruff", "tensorflow-serving-api"],
+        "test": [
+            "apache-beam[dask]",
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "ruff",
+            "tensorflow-serving-api",
+        ],
     },
 )

@@ -34,7 +34,7 @@ def _prepare(arguments: cli.Arguments) -> Run:
     config, runtime = settings.train_config(), arguments.build(RuntimeConfig)
     plan.check_backbone(config.backbone)
     if not arguments.republish:
-        build.check_source(settings.source_config())
+        build.check_source(settings.source_config(), workspace.root)
     return Run(
         workspace, settings, config, runtime, arguments.rest, arguments.confirm_class_changes
     )

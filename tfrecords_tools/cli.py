@@ -83,6 +83,8 @@ def _log_to_stderr() -> None:
         logger.setLevel(logging.INFO)
     for library in ("root", "absl", "tensorflow", "huggingface_hub", "distributed"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    # Beam logs a failed step's traceback, and then raises the same error.
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
 
 
 def command(

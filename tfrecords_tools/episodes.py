@@ -48,7 +48,7 @@ class Episodes:
     query: np.ndarray
 
 
-def _distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
+def distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
     """Turns uniform draws [..., k] into k distinct integers below `population`, for all rows.
 
     Draw j picks among the `population - j` items left. Going backwards, each later pick is then
@@ -108,9 +108,9 @@ class EpisodeSampler:
         # Every episode uses the same number of draws, so the generator can jump to any of them.
         bits = np.random.PCG64(self.seed).advance(first * spec.ways * (slots + 2))
         uniform = np.random.Generator(bits).random((count, spec.ways, slots + 2))
-        classes = self.pool[_distinct(uniform[..., 0], len(self.pool))]
+        classes = self.pool[distinct(uniform[..., 0], len(self.pool))]
         sizes = self.split.counts[classes]
-        images = self.split.starts[classes][..., None] + _distinct(uniform[..., 2:], sizes)
+        images = self.split.starts[classes][..., None] + distinct(uniform[..., 2:], sizes)
         shots = 1 + (uniform[..., 1] * spec.shots).astype(int) if spec.mixed_shots else spec.shots
         support = np.arange(slots) < np.minimum(shots, sizes - 1)[..., None]
         return Episodes(classes, images, support, ~support & (np.arange(slots) < sizes[..., None]))

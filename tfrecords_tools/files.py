@@ -160,9 +160,11 @@ _FORMULA = re.compile(r"(?![+-]?[\d.]+$)(?:\s*[=+\-@]|[\t\r])")
 
 def write_csv(file: IO[str], rows: Iterable[Sequence[object]]) -> None:
     """Writes rows, with an apostrophe before any text that a spreadsheet would run."""
-    writer = csv.writer(file, lineterminator="\n")
+    plain = csv.writer(file, lineterminator="\n")
+    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in rows:
-        cells = (str(cell).encode(errors="backslashreplace").decode() for cell in row)
+        cells = [str(cell).encode(errors="backslashreplace").decode() for cell in row]
+        writer = quoted if "\r" in "".join(cells) else plain  # `plain` would leave that bare.
         writer.writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
 
 

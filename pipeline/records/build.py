@@ -19,12 +19,14 @@ _logger = logging.getLogger(__name__)
 _STAGING, _SKIPPED = ".building", "skipped.csv"
 
 
-def check_source(config: SourceConfig) -> None:
+def check_source(config: SourceConfig, output_dir: files.PathLike) -> None:
     """Refuses a source that cannot work, before anything is created."""
     if find_dataset(config.dataset).needs_source and not config.source:
         raise UserError(f"--source is required with --dataset={config.dataset}")
     if config.source and not files.exists(files.absolute(config.source)):
         raise UserError(f"--source={config.source} does not exist")
+    if config.source and files.absolute(config.source) == files.absolute(output_dir):
+        raise UserError("the output folder must not be the source itself")
     if config.crop and config.dataset != "cub":
         raise UserError("--crop works only with --dataset=cub")
     if config.split_dir:
@@ -42,8 +44,6 @@ def _earlier_splits(output: str) -> dict[str, str]:
 
 def _read_source(config: SourceConfig, staging: str, exclude: tuple[str, ...]) -> Source:
     root = files.absolute(config.source) if config.source else ""
-    if root in exclude:
-        raise UserError("the output folder must not be the source itself")
     with files.filesystem(staging).open(f"{staging}/spool", "wb") as file:
         spool, listed = Spool(f"{staging}/spool", file), bool(config.split_dir)
         source = find_dataset(config.dataset).read(
@@ -125,7 +125,7 @@ def _build(
     every_plan = {name: plan for split in planned.values() for name, plan in split.items()}
     places = _write_shards(output, source, every_plan, size, beam)
 
-    checksums, skipped, present = {}, [], set()
+    checksums, skipped, present = {}, [], set[str]()
     for name, folder in places.items():
         index = shards.ShardIndex.read(f"{folder}/{name}")
         checksums[name] = index.checksum()
@@ -168,7 +168,7 @@ def build_records(
         keep_unlisted: keep classes that `--split_dir` omits, in a split of their own.
         exclude: a folder within the source to pass over; by default, `output_dir`.
     """
-    check_source(config)
+    check_source(config, output_dir)
     jobs.check_options(beam)
     output = files.absolute(output_dir)
     files.make_folder(output)

@@ -54,7 +54,8 @@ def match_listed(source: Source, listed: Mapping[str, str]) -> dict[str, str]:
         exact[name].append(name)
         for ending in {"/".join(parts[i:]).casefold() for i in range(len(parts))}:
             loose[ending].append(name)
-    splits, unknown = {}, []
+    splits: dict[str, str] = {}
+    unknown = []
     for line, split in listed.items():
         names = exact.get(line) or loose.get(line.casefold(), [])
         if len(names) > 1:

@@ -1,6 +1,7 @@
 """The pickles and NumPy archives in which benchmarks are passed around."""
 
 import collections
+import math
 import pickle
 import posixpath
 import zipfile
@@ -67,7 +68,7 @@ def stream_npz(path: str, key: str) -> Iterator[np.ndarray]:
             if fortran_order or dtype != np.uint8:
                 raise ValueError("expected row-major uint8 images")
             for _ in range(count):
-                yield np.frombuffer(member.read(np.prod(shape)), dtype).reshape(shape)
+                yield np.frombuffer(member.read(math.prod(shape)), dtype).reshape(shape)
     except (zipfile.BadZipFile, KeyError, ValueError) as error:
         raise UserError(f"cannot read `{key}` from {path}: {error}") from error
 

@@ -32,7 +32,7 @@ _FC100 = {
 def _read(request: Request, pickles: str, held_out: dict[str, str]) -> Source:
     if found := archives.split_files(request.root, pickles):
         return archives.read_data_and_labels(request, _NAMESPACE, found)
-    if tfds.is_prepared(request.root, "cifar100"):
+    if tfds.prepared_folder(request.root, "cifar100"):
         source = tfds.read_builder(request, "cifar100")
     else:
         source = folder.read_class_folders(request, _NAMESPACE)

@@ -1,6 +1,8 @@
 """Any labelled image set in TensorFlow Datasets. Its splits divide images, so they are pooled."""
 
 import logging
+import posixpath
+import re
 from typing import Any
 
 from pipeline.sources.source import Request, Source
@@ -11,11 +13,14 @@ from tfrecords_tools.errors import UserError
 _logger = logging.getLogger(__name__)
 
 
-def is_prepared(root: str, name: str) -> bool:
-    """Whether `root` is a TFDS data folder in which `name` has been prepared."""
+def prepared_folder(root: str, name: str) -> str | None:
+    """The newest version of `name` that has been prepared in the TFDS data folder `root`."""
     folder = f"{root}/{name}"
-    found = files.filesystem(root).find(folder, maxdepth=2) if files.exists(folder) else []
-    return any(path.endswith("/dataset_info.json") for path in found)
+    if not (root and files.filesystem(root).isdir(folder)):
+        return None
+    listed = map(posixpath.basename, files.filesystem(root).ls(folder, detail=False))
+    found = {tuple(map(int, v.split("."))): v for v in listed if re.fullmatch(r"\d+(\.\d+){2}", v)}
+    return f"{folder}/{found[max(found)]}" if found else None
 
 
 def _feature(info: Any, kind: type, position: int) -> str:
@@ -34,7 +39,10 @@ def read_builder(request: Request, name: str) -> Source:
     import tensorflow_datasets as tfds
 
     try:
-        builder = tfds.builder(name, data_dir=request.root or None)
+        if folder := prepared_folder(request.root, name):
+            builder = tfds.builder_from_directory(folder)
+        else:
+            builder = tfds.builder(name, data_dir=request.root or None)
         if not builder.is_prepared():
             _logger.info("TFDS downloads and prepares %s in %s", name, builder.data_dir)
             builder.download_and_prepare()

@@ -65,7 +65,7 @@ def tsne(images: np.ndarray, labels: np.ndarray, descriptors: np.ndarray) -> str
     points = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(vectors)
     figure, colours = Figure((4.6, 4), layout="constrained"), np.array(CLASS_COLOURS)
     axes = figure.add_subplot(xticks=[], yticks=[])
-    axes.scatter(*points[: len(images)].T, s=9, c=colours[labels], linewidths=0)
-    squares = points[len(images) :].T
-    axes.scatter(*squares, s=60, c=colours[: len(descriptors)], marker="s", edgecolors="black")
+    (x, y), count = points.T, len(images)
+    axes.scatter(x[:count], y[:count], s=9, c=colours[labels], linewidths=0)
+    axes.scatter(x[count:], y[count:], 60, colours[: len(descriptors)], marker="s", edgecolors="k")
     return _rendered(figure)

@@ -7,7 +7,7 @@ from scipy.spatial import distance
 
 from srn_tf.analysis.accuracy import Method
 from srn_tf.heads.head import Head
-from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
+from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec, distinct
 from tfrecords_tools.records import Split
 
 SHOTS, TASKS = 5, 500
@@ -43,7 +43,7 @@ def meta_shift(head: Head, method: Method, split: Split) -> MetaShift:
     random, codes = np.random.default_rng(0), np.asarray(method.support_codes)
     means, distances = [], []
     for position in measurable_classes(split):
-        draws = random.random((TASKS, min(split.counts[position], 2000))).argsort(axis=1)[:, :SHOTS]
+        draws = distinct(random.random((TASKS, SHOTS)), split.counts[position])
         support = codes[split.starts[position] + draws]
         vectors = np.asarray(head.pool(support, np.ones((TASKS, SHOTS))))[:, :-1]
         means.append(vectors.mean(axis=0))

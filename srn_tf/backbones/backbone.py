@@ -44,9 +44,9 @@ class Backbone(keras.layers.Layer):
     def call(self, pixels: Tensor, training: bool = False, seed: Tensor = None) -> Tensor:
         """Standardises the pixels, and flattens their features."""
         # Rows of pixels broadcast several times faster than a last axis of 3.
-        mean = np.tile(np.float32(self.pixel_mean) * 255, self.image_size)
-        gain = np.tile(1 / (np.float32(self.pixel_deviation) * 255), self.image_size)
-        rows = (ops.reshape(ops.cast(pixels, "float32"), (-1, len(mean))) - mean) * gain
+        statistics = 255 * np.array([self.pixel_mean, self.pixel_deviation], np.float32)
+        mean, deviation = np.tile(statistics, self.image_size)
+        rows = (ops.reshape(ops.cast(pixels, "float32"), (-1, len(mean))) - mean) / deviation
         images = ops.reshape(rows, (-1, self.image_size, self.image_size, 3))
         features = self.features(ops.cast(images, self.compute_dtype), training, seed)
         return ops.cast(ops.reshape(features, (-1, self.width)), "float32")

@@ -127,7 +127,7 @@ class Dinov2(Backbone):
         return ops.concatenate([tokens[:, 0], 0.5 * ops.mean(centre, axis=(1, 2))], axis=-1)
 
     @staticmethod
-    def settings_for(hub: Any) -> dict[str, int] | None:
+    def settings_for(hub: Any) -> dict[str, Any] | None:
         """The constructor's arguments for a keras-hub backbone; None if it is not of this form."""
         if type(hub).__name__ != "DINOV2Backbone" or hub.num_register_tokens or hub.use_swiglu_ffn:
             return None

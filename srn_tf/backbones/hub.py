@@ -36,7 +36,7 @@ class HubBackbone(Backbone):
             raise UserError(f"{class_name} is not a plain keras-hub image backbone")
         self.pixel_mean, self.pixel_deviation = tuple(pixel_mean), tuple(pixel_deviation)
         self.network = kind.from_config(config | {"dtype": self.dtype_policy.name})
-        shape = getattr(self.network.output, "shape", ())
+        shape: Any = getattr(self.network.output, "shape", ())
         if len(self.network.inputs) != 1 or len(shape) not in (3, 4):
             raise UserError(f"{class_name} does not map images to tokens or to one feature map")
         self.map_shape = (1, 1, shape[-1])

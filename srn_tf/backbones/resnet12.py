@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import ops
 
 from srn_tf.backbones.backbone import Backbone, Tensor
@@ -15,7 +16,8 @@ def drop_block(maps: Tensor, rate: float, seed: Tensor) -> Tensor:
     block = min(5, max(1, side // 2))
     corners = side - block + 1
     shape = (ops.shape(maps)[0], corners, corners, maps.shape[-1])
-    hit = keras.random.uniform(shape, seed=seed) < rate * side**2 / (block * corners) ** 2
+    # Keras's generators keep state, and give every replica the same numbers.
+    hit = tf.random.stateless_uniform(shape, seed) < rate * side**2 / (block * corners) ** 2
     margin = (block - 1, block - 1)
     padded = ops.pad(ops.cast(hit, "float32"), ((0, 0), margin, margin, (0, 0)))
     kept = 1 - ops.max_pool(padded, block, 1)

@@ -42,7 +42,7 @@ class Calibration(keras.layers.Layer):
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """Maps levelled logits [..., classes] to probabilities."""
-        return ops.softmax(self.sharpness * logits)
+        return ops.exp(ops.log_softmax(self.sharpness * logits))  # `softmax` warns of one class.
 
     def call(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Maps levelled logits [..., classes] to (probabilities [..., classes], known [...])."""

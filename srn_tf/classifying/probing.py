@@ -91,7 +91,7 @@ def _validation_probes(
         splits = []
         for photos in (classes[i] for i in random.permutation(len(classes))[:ways]):
             shots = min(random.choice(sizes), len(photos) - max(1, len(photos) // 4))
-            splits.append(_cut(photos, random.integers(len(photos)), shots))
+            splits.append(_cut(photos, int(random.integers(len(photos))), shots))
         others = random.permutation(len(rivals))[: len(sizes) - ways]
         rounds.append(scorer.rehearse(splits, rivals[others]))
     return _joined(rounds, sum(map(len, classes)))
@@ -157,7 +157,7 @@ def _stranger_threshold(
         stranger = -2 * float(np.exp(scorer.head.log_scale))
     else:
         logits = scorer(np.stack([photos[0] for photos in classes[:200]]), descriptors)
-        others = logits[~np.eye(*logits.shape, dtype=bool)].reshape(len(logits), -1)
+        others = logits[np.eye(len(logits), len(classes)) == 0].reshape(len(logits), -1)
         stranger = float(np.quantile(known_score(others), 1 - KNOWN_SHARE))
     return stranger * (1 - _CLEAR_OF_STRANGERS)
 

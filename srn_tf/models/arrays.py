@@ -1,7 +1,6 @@
 """Named arrays and a JSON header in one checksummed file, which runs no code when it is read."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,10 +23,10 @@ def load_arrays(
     path: files.PathLike, kind: str, version: int
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Returns (header, arrays)."""
-    try:
-        with open(path, "rb") as file:
+    with open(path, "rb") as file:
+        try:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        header = json.loads(arrays.pop("header").tobytes())
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
-        raise UserError(f"{path} is damaged, or not in the {kind} format: {error}") from error
+            header = json.loads(arrays.pop("header").tobytes())
+        except Exception as error:  # A damaged archive raises many kinds of error.
+            raise UserError(f"{path} is damaged, or not in the {kind} format") from error
     return files.check_version(header, kind, version, path), arrays

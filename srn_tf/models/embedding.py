@@ -93,8 +93,8 @@ class Embedder:
         while chunk := list(itertools.islice(loaded, 8 * self._batch)):
             readable = [pixels for pixels in chunk if not isinstance(pixels, str)]
             digests = np.array([images.digest(pixels) for pixels in readable])
-            embeddings = self._chunk(digests, np.stack(readable).__getitem__) if readable else []
-            results = zip(digests.tolist(), embeddings, strict=True)
+            found = self._chunk(digests, np.stack(readable).__getitem__) if readable else digests
+            results = zip(digests.tolist(), found, strict=True)
             yield from (item if isinstance(item, str) else next(results) for item in chunk)
 
 

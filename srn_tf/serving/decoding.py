@@ -35,9 +35,9 @@ def _after(data: tf.Tensor, marker: bytes) -> tf.Tensor:
 
 def _octets(data: tf.Tensor, start: tf.Tensor | int, count: int) -> tf.Tensor:
     """int64 [count], padded with zeros past the end."""
-    start = tf.cast(tf.minimum(start, tf.cast(tf.strings.length(data), tf.int64)), tf.int32)
-    padded = tf.strings.substr(data, start, count) + bytes(count)
-    return tf.cast(tf.io.decode_raw(padded, tf.uint8)[:count], tf.int64)
+    start = tf.minimum(tf.cast(start, tf.int64), tf.cast(tf.strings.length(data), tf.int64))
+    padded = tf.strings.substr(data, tf.cast(start, tf.int32), count) + bytes(count)
+    return tf.ensure_shape(tf.cast(tf.io.decode_raw(padded, tf.uint8)[:count], tf.int64), [count])
 
 
 def _number(octets: tf.Tensor, big_endian: tf.Tensor | bool) -> tf.Tensor:
@@ -47,9 +47,9 @@ def _number(octets: tf.Tensor, big_endian: tf.Tensor | bool) -> tf.Tensor:
 
 def _exif_orientation(tiff: tf.Tensor) -> tf.Tensor:
     """The orientation in the first directory of an EXIF block; 0 if it has none."""
-    head = tf.ensure_shape(_octets(tiff, tf.constant(0, tf.int64), 8), [8])
+    head = _octets(tiff, 0, 8)
     big = head[0] == ord("M")
-    directory = tf.ensure_shape(_octets(tiff, _number(head[4:], big), 2 + 64 * 12), [2 + 64 * 12])
+    directory = _octets(tiff, _number(head[4:], big), 2 + 64 * 12)
     entries = tf.reshape(directory[2:], (64, 12))
     real = tf.range(64, dtype=tf.int64) < _number(directory[:2], big)
     wanted = real & (_number(entries[:, :2], big) == images.ORIENTATION_TAG)
@@ -63,7 +63,7 @@ def _upright(pixels: tf.Tensor, data: tf.Tensor, exif: tf.Tensor) -> tf.Tensor:
     xmp = _after(data, b"tiff:Orientation")
 
     def turn() -> tf.Tensor:
-        text = _octets(xmp, tf.constant(0, tf.int64), 3)
+        text = _octets(xmp, 0, 3)
         digit = tf.where(text[0] == ord(">"), text[1], text[2]) - ord("0")
         tagged = _exif_orientation(exif)
         orientation = tf.where(tagged > 0, tagged, digit)
@@ -103,13 +103,15 @@ def _jpeg(data: tf.Tensor, shape: tf.Tensor, size: int) -> tf.Tensor:
 
 
 def _png(data: tf.Tensor, size: int) -> tf.Tensor:
-    rgba = tf.io.decode_png(data, 4)
-
     def on_white() -> tf.Tensor:
+        rgba = tf.io.decode_png(data, 4)
         ink = tf.cast(255 - rgba[..., :3], tf.int32) * tf.cast(rgba[..., 3:], tf.int32)
         return 255 - tf.cast((ink + 127) // 255, tf.uint8)
 
-    pixels = tf.cond(tf.reduce_min(rgba[..., 3]) < 255, on_white, lambda: rgba[..., :3])
+    # Asked for an alpha that the file lacks, TensorFlow makes a wrong one below 8 bits a pixel.
+    has_alpha = _octets(data, 25, 1)[0] >= 4
+    has_alpha |= _after(_before(data, b"IDAT"), b"tRNS") != b""
+    pixels = tf.cond(has_alpha, on_white, lambda: tf.io.decode_png(data, 3))
     big, little = _after(data, b"eXIfMM\0*"), _after(data, b"eXIfII*\0")
     exif = tf.where(big != b"", b"MM\0*" + big, tf.where(little != b"", b"II*\0" + little, b""))
     return _fit(_upright(pixels, data, exif), size)
@@ -127,7 +129,7 @@ def _decode_one(data: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.cond(over, lambda: refuse(OVERSIZED), lambda: (OK, _jpeg(data, shape, size)))
 
     def png() -> tuple[tf.Tensor, tf.Tensor]:
-        shape = _number(tf.reshape(_octets(data, tf.constant(16, tf.int64), 8), (2, 4)), True)
+        shape = _number(tf.reshape(_octets(data, 16, 8), (2, 4)), True)
         over = tf.reduce_prod(tf.cast(shape, tf.float64)) > MAX_PNG_PIXELS
         return tf.cond(over, lambda: refuse(OVERSIZED), lambda: (OK, _png(data, size)))
 

@@ -2,6 +2,8 @@
 
 import io
 import pathlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -44,15 +46,21 @@ def write(classifier: Classifier, folder: pathlib.Path, top_k: int = TOP_K) -> N
     (folder / "assets.extra/tf_serving_warmup_requests").write_bytes(b"".join(requests))
 
 
+def session_caller(session: Any, folder: str) -> Callable[[list[bytes]], dict[str, np.ndarray]]:
+    """Loads an export into a session, as TF Serving does, and returns its `serving_default`."""
+    with session.graph.as_default():
+        loaded = tf.compat.v1.saved_model.loader.load(session, ["serve"], folder)
+    signature = loaded.signature_def["serving_default"]
+    outputs = {name: tensor.name for name, tensor in signature.outputs.items()}
+    return lambda images: session.run(outputs, {signature.inputs["image_bytes"].name: images})
+
+
 def validate(classifier: Classifier, folder: pathlib.Path) -> None:
-    """Loads the export into a session, as TF Serving does, and holds it against Python's answer."""
+    """Holds an export's answer in a session against Python's."""
     image = _sample(classifier.model.network.spec.image_size, "PNG")
     try:
         with tf.compat.v1.Session(graph=tf.Graph()) as session:
-            loaded = tf.compat.v1.saved_model.loader.load(session, ["serve"], str(folder))
-            signature = loaded.signature_def["serving_default"]
-            outputs = {name: tensor.name for name, tensor in signature.outputs.items()}
-            served = session.run(outputs, {signature.inputs["image_bytes"].name: [image, b"?"]})
+            served = session_caller(session, str(folder))([image, b"?"])
     except tf.errors.OpError as error:
         raise UserError(f"the export fails in a session: {error.message}") from error
     expected = [

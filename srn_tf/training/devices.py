@@ -21,7 +21,8 @@ def _nvidia_gpu_present() -> bool:
     return not hidden and bool(glob.glob("/dev/nvidia[0-9]*"))
 
 
-def _fastest_precision(gpus: Sequence[Any]) -> str:
+def fastest_precision(gpus: Sequence[Any]) -> str:
+    """The Keras dtype policy that these GPUs, or else this processor, run fastest."""
     if gpus:
         details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
         generation = min(d.get("compute_capability", (0, 0))[0] for d in details)
@@ -116,6 +117,6 @@ def choose_devices(config: RuntimeConfig) -> Devices:
     else:
         names = [f"CPU:{number}" for number in range(config.cpu_replicas)]
         strategy = tf.distribute.MirroredStrategy(names, tf.distribute.ReductionToOneDevice())
-    precision = _fastest_precision(gpus) if config.precision == "auto" else config.precision
+    precision = fastest_precision(gpus) if config.precision == "auto" else config.precision
     xla = bool(gpus) if config.xla == "auto" else config.xla == "on"
     return Devices(strategy, precision, xla, is_chief)

@@ -75,7 +75,7 @@ def compile_step(strategy: tf.distribute.Strategy, trainer: Trainer) -> Callable
     def step(batch: Any, votes: tf.Tensor) -> tf.Tensor:
         return strategy.reduce("SUM", strategy.run(on_replica, (batch, votes)), axis=None)
 
-    return tf.function(step, autograph=False)  # type: ignore[no-any-return]
+    return tf.function(step, autograph=False)
 
 
 class DivergedError(UserError):

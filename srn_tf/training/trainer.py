@@ -29,7 +29,8 @@ class Trainer(keras.Model):
         with_backbone: bool,
     ) -> None:
         super().__init__(dtype="float32")
-        self.settings, self.backbone = config, None
+        self.settings = config
+        self.backbone: Any = None
         self.scales_loss = with_backbone and precision == "mixed_float16"
         if with_backbone:
             self.backbone = network.spec.make_backbone(precision)

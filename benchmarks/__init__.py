@@ -1,0 +1,1 @@
+"""Speed and accuracy runs, for a checkout. They are not installed with the package."""

@@ -1,0 +1,34 @@
+"""Regenerates an accuracy table of docs/results.md, training whatever is not yet trained.
+
+Example:
+  python -m benchmarks.accuracy --table=omniglot --data_dir=data --work_dir=runs
+"""
+
+import pathlib
+
+from srn_tf import runtime
+from tfrecords_tools import cli
+from tfrecords_tools.options import Flag
+
+
+@cli.command(
+    __doc__,
+    Flag("table", "cifar_fs", "Which.", choices=("cifar_fs", "omniglot", "photos", "ablation")),
+    Flag("data_dir", "", "The folder of data sets that BUILD_NOTES.md describes.", required=True),
+    Flag("work_dir", "", "Folder for records and models.", required=True),
+    Flag("split", "test", "Use val until the recipe is frozen.", choices=("val", "test")),
+)
+def main(arguments: cli.Arguments) -> None:
+    """Runs the command."""
+    runtime.import_tensorflow()
+    from benchmarks import tables
+
+    data, work = (pathlib.Path(p).resolve() for p in (arguments.data_dir, arguments.work_dir))
+    for row in getattr(tables, arguments.table)(data, work, arguments.split):
+        line = f"| {' | '.join(map(str, row))} |"
+        rule = "|---" * (line.count("|") - 1) + "|"
+        print(f"\n{line}\n{rule}" if len(row) == 1 else line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

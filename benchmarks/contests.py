@@ -1,0 +1,170 @@
+"""What the speed benchmark compares, and the target of each comparison."""
+
+import dataclasses
+import functools
+import pathlib
+from collections.abc import Callable, Iterator
+
+from benchmarks import generated, workers
+from benchmarks.workers import Timer, Worker
+from srn_tf import tables
+
+# Backbone, image size, shots, queries, steps a round, multiply-adds an image, and the targets
+# against easyfsl as documented and as tuned.
+_TRAINING = (
+    ("conv4", 84, 5, 15, 3, 97.2e6, 7, 2),
+    ("conv4", 32, 5, 15, 12, 14.2e6, 4, 1.5),
+    ("resnet12", 32, 5, 15, 1, 524e6, 2, 1),
+    ("wrn28_10", 32, 1, 1, 1, 5243e6, 2, 1),
+)
+_COMMANDS = ["tfrecords_tools", "pipeline.run", "pipeline.build_records", "pipeline.bulk_infer"]
+_COMMANDS += [f"srn_tf.{name}" for name in ("train", "evaluate", "report", "predict", "export")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rival:
+    """A ratio is the time of the fastest of `timers`, times `scale`, over ours."""
+
+    name: str
+    timers: list[Timer]
+    target: float
+    scale: float = 1.0
+
+
+Contest = tuple[Timer, list[Rival]]
+
+
+class Contests:
+    """Lists (name, a function that prepares the contest)."""
+
+    def __init__(self, scratch: pathlib.Path, ours: Worker, peers: Worker, precision: str) -> None:
+        self._scratch, self._ours, self._peers, self._precision = scratch, ours, peers, precision
+
+    def _data(self, size: int) -> tuple[str, str]:
+        """(a folder for the peer, records for us), each with 20 test classes' worth of images."""
+        folder, records = self._scratch / f"images{size}", self._scratch / f"records{size}"
+        if not records.exists():
+            generated.class_folders(folder, 25, 40, size, size)
+            flags = (f"--source={folder}", f"--output_dir={records}", f"--image_size={size}")
+            workers.command("pipeline.build_records", *flags)
+        return str(folder), str(records)
+
+    def _photo(self) -> str:
+        return str(
+            next(generated.class_folders(self._scratch / "one", 1, 1, 500, 375).rglob("*.jpg"))
+        )
+
+    def _training(self, row: int) -> Contest:
+        backbone, size, shots, queries, steps, multiply_adds, documented, tuned = _TRAINING[row]
+        (folder, records), bfloat16 = self._data(size), self._precision == "mixed_bfloat16"
+        shape = {"backbone": backbone, "shots": shots, "queries": queries, "steps": steps}
+        ours = functools.partial(self._ours.case, "train", records=records, **shape)
+        peer = functools.partial(self._peers.case, "train", folder=folder, size=size, **shape)
+        tuning = ["channels_last"] + ["bfloat16"] * bfloat16
+        tunings = [tuning] + [[*tuning, "compile"]] * (backbone == "conv4")
+        floor = self._ours.case("matrix_product", precision=self._precision)
+        operations = 6 * multiply_adds * 5 * (shots + queries)
+        rivals = [
+            Rival("easyfsl as documented", [peer(tuning=[])], documented),
+            Rival("easyfsl tuned", [peer(tuning=t) for t in tunings], tuned),
+            Rival("the arithmetic floor", [floor], 0 if backbone == "conv4" else 0.75, operations),
+        ]
+        if bfloat16:
+            rivals.append(Rival("itself in float32", [ours(head="proto", precision="float32")], 1))
+        if (backbone, size) in (("conv4", 84), ("resnet12", 32)):
+            srn = ours(head="srn", precision=self._precision)
+            rivals.append(Rival("itself with the SRN head (cost)", [srn], 0))
+        return ours(head="proto", precision=self._precision), rivals
+
+    def _test_set(self) -> tuple[str, str]:
+        """Twenty test classes of 600 images, as CIFAR-FS has, and a few classes to train on."""
+        folder, records = self._scratch / "splits", self._scratch / "split_records"
+        if not records.exists():
+            for split, classes, images in (("train", 5, 20), ("val", 5, 20), ("test", 20, 600)):
+                side = 32 + len(split) * (split != "test")  # Other pixels, so that none overlap.
+                generated.class_folders(folder / split / split, classes, images, side, side)
+            flags = (f"--source={folder}", f"--output_dir={records}", "--image_size=32")
+            workers.command("pipeline.build_records", *flags)
+        return str(folder / "test/test"), str(records)
+
+    def _cached_evaluation(self) -> Contest:
+        ours = self._ours.case(
+            "evaluate_features", records=self._test_set()[1], head="proto", width=256
+        )
+        return ours, [Rival("easyfsl", [self._peers.case("evaluate_features", width=256)], 4)]
+
+    def _evaluate_command(self, head: str) -> Contest:
+        folder, records = self._test_set()
+        flags = (f"--records_dir={records}", f"--model_dir={self._scratch / head}")
+        workers.command(
+            "srn_tf.train", *flags, f"--head={head}", "--pretrain_steps=0", "--meta_steps=0"
+        )
+        ours = workers.command_timer("srn_tf.evaluate", *flags, "--shots=5")
+        if head == "srn":
+            return ours, [Rival("15 s", [lambda: 15], 1)]
+        peer = self._peers.case("evaluate_images", folder=folder, size=32)
+        return ours, [Rival("easyfsl image by image (20 episodes, scaled)", [peer], 20, 10_000)]
+
+    def _serving(self, backbone: str, batch: int) -> Contest:
+        repeats = max(1, (100 if backbone == "conv4" else 10) // batch)
+        shape = {
+            "photo": self._photo(),
+            "backbone": backbone,
+            "size": 84,
+            "batch": batch,
+            "repeats": repeats,
+        }
+        peer = Rival("easyfsl with Pillow", [self._peers.case("predict", **shape)], 2)
+        return self._ours.case("serve_export", **shape), [peer]
+
+    def _dinov2(self) -> Contest:
+        rivals = [
+            Rival("transformers in float32", [self._peers.case("dinov2", precision="float32")], 2)
+        ]
+        if self._precision != "float32":
+            peer = self._peers.case("dinov2", precision=self._precision)
+            rivals.append(Rival("transformers in bfloat16", [peer], 1.3))
+        return self._ours.case("dinov2", precision=self._precision), rivals
+
+    def _many_classes(self, case: str) -> Contest:
+        served = {"backbone": tables.DEFAULT_PRESET, "size": 224, "batch": 1, "repeats": 10}
+        shape = served if case == "serve_export" else {}
+        many, few = (
+            self._ours.case(case, photo=self._photo(), classes=n, **shape) for n in (5000, 5)
+        )
+        return many, [Rival("5 classes", [few], round(1 / 1.2, 2))]
+
+    def _building(self, images: int, width: int, height: int) -> Contest:
+        source, output = self._scratch / f"photos{width}", self._scratch / "output"
+        generated.class_folders(source / "train", 20, images // 20, width, height)
+        other = functools.partial(workers.command_timer, "benchmarks.converters", fresh=output)
+        flags = (f"--source={source}", f"--output_dir={output}")
+        return workers.command_timer("pipeline.build_records", *flags, fresh=output), [
+            Rival("a Pillow loop", [other("pillow", source, output, 224)], 3),
+            Rival("TFDS", [other("tfds", source, output, 224)], 2),
+        ]
+
+    def _help(self) -> Contest:
+        timers = [workers.command_timer(module, "--help") for module in _COMMANDS]
+        return (lambda: max(measure() for measure in timers)), [Rival("1 s", [lambda: 1], 1)]
+
+    def __iter__(self) -> Iterator[tuple[str, Callable[[], Contest]]]:
+        bind = functools.partial
+        for row, (backbone, size, shots, queries, *_) in enumerate(_TRAINING):
+            images = 5 * (shots + queries)
+            yield f"train {backbone}, {images} images of {size} px", bind(self._training, row)
+        yield "one evaluation episode, cached features", self._cached_evaluation
+        for head in ("proto", "srn"):
+            yield f"`evaluate`, 10,000 episodes, {head}", bind(self._evaluate_command, head)
+        for backbone in ("conv4", "resnet12"):
+            for batch in (1, 32):
+                yield (
+                    f"export of {backbone}, batch of {batch}",
+                    bind(self._serving, backbone, batch),
+                )
+        yield "DINOv2-small, one image of a batch", self._dinov2
+        yield "`Classifier.predict`, 5,000 classes", bind(self._many_classes, "predict")
+        yield "DINOv2 export, 5,000 classes", bind(self._many_classes, "serve_export")
+        yield "`build_records`, 200 12-megapixel photos", bind(self._building, 200, 4000, 3000)
+        yield "`build_records`, 3,000 photos of 500 px", bind(self._building, 3000, 500, 375)
+        yield "the slowest `--help`", self._help

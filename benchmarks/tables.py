@@ -1,0 +1,95 @@
+"""Each accuracy table of docs/results.md, as rows. A row of one cell starts a new table."""
+
+import pathlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks import open_set
+from benchmarks.runs import Runs, cells
+from srn_tf import tables
+from srn_tf.models import presets
+from srn_tf.models.card import ModelCard
+from srn_tf.models.folder import Model
+
+Rows = Iterator[list[Any]]
+
+_ABLATION = {
+    "ProtoNet⁺ (Euclidean)": ["--head=proto"],
+    "RelationNet⁺": ["--head=relation", "--relation_weight=1"],
+    "Linear map alone": ["--head=linear"],
+    "SR + Euclidean": ["--relation_weight=0"],
+    "SR + both (`srn`)": [],
+    "`srn_paper`": ["--head=srn_paper"],
+    "`srn`, N = 8": ["--basis_size=8"],
+    "`srn`, N = 128": ["--basis_size=128"],
+}
+
+
+def _minutes(model_dir: pathlib.Path) -> str:
+    return f"{ModelCard.read(model_dir).training_seconds / 60:.1f}"
+
+
+def _cifar_fs(data: pathlib.Path, work: pathlib.Path, split: str) -> Runs:
+    return Runs(work / "cifar_fs", split, 5, "--dataset=cifar_fs", f"--source={data / 'cifar100'}")
+
+
+def cifar_fs(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """The CIFAR-FS recipe, and the baselines on its backbone."""
+    runs = _cifar_fs(data, work, split)
+    model = runs.train("model", "cifar_fs_conv4")
+    yield ["Method | Views | 1-shot | 5-shot | Training minutes"]
+    yield ["SRN", 2, *runs.evaluate(model), _minutes(model)]
+    yield ["SRN", 1, *runs.evaluate(model, "--one_view"), ""]
+    for name in tables.BASELINES:
+        yield [f"`--baseline={name}`", 2, *runs.evaluate(model, f"--baseline={name}"), ""]
+
+
+def omniglot(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """The Omniglot recipe."""
+    runs = Runs(work / "omniglot", split, 20, "--dataset=omniglot", f"--source={data / 'omniglot'}")
+    model = runs.train("model", "omniglot_conv4")
+    yield ["Method | 1-shot | 5-shot | Training minutes"]
+    yield ["SRN", *runs.evaluate(model), _minutes(model)]
+
+
+def ablation(data: pathlib.Path, work: pathlib.Path, split: str, seeds: int = 3) -> Rows:
+    """Table III and its controls. For each seed, all heads start from one pretrained backbone."""
+    runs = _cifar_fs(data, work, split)
+    found: dict[str, list[tuple[np.ndarray, float]]] = {name: [] for name in _ABLATION}
+    for seed in range(seeds):
+        recipe = ("cifar_fs_conv4", f"--seed={seed}")
+        start = runs.train(f"pretrained{seed}", *recipe, "--head=proto", "--meta_steps=0")
+        for number, (name, flags) in enumerate(_ABLATION.items()):
+            flags = [*flags, f"--backbone={start}", "--pretrain_steps=0"]
+            found[name].append(
+                runs.per_episode(runs.train(f"head{number}-{seed}", *recipe, *flags))
+            )
+    means = {name: np.mean([run[0] for run in each], axis=0) for name, each in found.items()}
+    yield ["Head | 1-shot | 5-shot | Gain, 1-shot | Gain, 5-shot | Relative meta shift"]
+    for name, accuracies in means.items():
+        gains = cells(accuracies - next(iter(means.values())), "+")
+        yield [name, *cells(accuracies), *gains, f"{np.mean([run[1] for run in found[name]]):.3f}"]
+
+
+def photos(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """The `photos` recipe on the grocery photos: accuracy, then calibration and rejection."""
+    source = (f"--source={data / 'grocery'}", f"--split_dir={data / 'splits/grocery'}")
+    runs = Runs(work / "grocery", split, 20 if split == "test" else 12, *source)
+    srn, linear = runs.train("srn", "photos"), runs.train("linear", "photos", "--head=linear")
+    ours, control = runs.per_episode(srn)[0], runs.per_episode(linear)[0]
+    yield ["Method | 1-shot | 5-shot"]
+    yield ["Cosine prototypes", *runs.evaluate(srn, "--baseline=cosine")]
+    yield ["Linear map alone", *cells(control)]
+    yield ["SRN", *cells(ours)]
+    yield ["SRN minus the linear map, paired", *cells(ours - control, "+")]
+    models = {"`photos`": Model.load(srn), "Untrained": presets.load_or_default(None)}
+    trials = {name: open_set.Trial(m, runs.split, runs.embed(m)) for name, m in models.items()}
+    yield ["Model | Shots | AUROC | Calibration error | Known kept | Unknown admitted"]
+    for name, trial in trials.items():
+        for shots in (14, 5, 1):
+            yield [name, shots, *(f"{value:.3f}" for value in trial.known_or_not(shots))]
+    yield ["Model | Recall of one-shot classes | Recall of five-shot classes"]
+    for name, trial in trials.items():
+        yield [name, *(f"{100 * value:.1f}" for value in trial.unequal_shots())]

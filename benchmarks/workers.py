@@ -1,0 +1,103 @@
+"""Contestants run in processes of their own, and take turns so that they share the noise."""
+
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+ROOT = pathlib.Path(__file__).parent.parent
+
+Timer = Callable[[], float]
+"""Does one round of work, and returns the seconds for each unit of it."""
+
+
+def timer(work: Callable[[], Any], repeats: int, units: float = 1, warm_up: int = 1) -> Timer:
+    """Times `repeats` calls of `work`, each of which does `units` units."""
+
+    def run() -> float:
+        for _ in range(warm_up):
+            work()
+        started = time.perf_counter()
+        for _ in range(repeats):
+            work()
+        return (time.perf_counter() - started) / (repeats * units)
+
+    return run
+
+
+def serve(cases: Mapping[str, Callable[..., Timer]]) -> None:
+    """A worker's main loop: reads [case, arguments] lines, and answers each with one round."""
+    timers: dict[str, Timer] = {}
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        case, arguments = json.loads(line)
+        if line not in timers:
+            timers = dict(list(timers.items())[-3:]) | {line: cases[case](**arguments)}
+            timers[line]()
+        print(timers[line](), file=answers)
+
+
+class Worker:
+    """The other end of `serve`."""
+
+    def __init__(self, python: str, module: str) -> None:
+        self._process = subprocess.Popen(
+            [python, "-m", module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=ROOT,
+        )
+
+    def case(self, name: str, **arguments: Any) -> Timer:
+        """A timer that runs in the worker."""
+
+        def run() -> float:
+            assert self._process.stdin and self._process.stdout
+            print(json.dumps([name, arguments]), file=self._process.stdin, flush=True)
+            seconds = float(self._process.stdout.readline())
+            time.sleep(0.3)  # Its prefetching and its spinning threads come to rest.
+            return seconds
+
+        return run
+
+    def close(self) -> None:
+        """Ends the worker."""
+        self._process.terminate()
+        self._process.wait()
+
+
+def command(module: str, *arguments: object) -> str:
+    """Runs one of the project's commands, and returns what it printed."""
+    words = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, cwd=ROOT).stdout
+
+
+def command_timer(module: str, *arguments: object, fresh: pathlib.Path | None = None) -> Timer:
+    """Times a whole command, start-up included, after removing its output folder `fresh`."""
+    measure = timer(lambda: command(module, *arguments), 1, warm_up=0)
+
+    def run() -> float:
+        if fresh:
+            shutil.rmtree(fresh, ignore_errors=True)
+        return measure()
+
+    return run
+
+
+def peer_python() -> str:
+    """The interpreter of the peers' own environment, which is made on first use."""
+    folder, wanted = ROOT / ".venv-peers", ROOT / "benchmarks/peer-requirements.txt"
+    python, installed = folder / "bin/python", folder / wanted.name
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        install = [str(python), "-m", "pip", "install", "-q", "-r", str(wanted)]
+        subprocess.run(install, check=True, stdout=sys.stderr)
+        shutil.copy(wanted, installed)
+    return str(python)

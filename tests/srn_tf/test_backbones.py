@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from srn_tf.backbones import batch_norm
+from srn_tf.backbones.conv_norm import ConvNorm
+from srn_tf.backbones.resnet12 import drop_block
+from srn_tf.models import presets
+from srn_tf.models.folder import Model
+from srn_tf.models.network import NetworkSpec
+from tests.helpers import SIZE, picture
+from tfrecords_tools.errors import UserError
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "width"),
+    [
+        ("conv4", 112_832, 1600),
+        ("resnet12", 7_996_800, 512),
+        ("resnet12_wide", 12_424_320, 640),
+        ("wrn28_10", 36_472_784, 640),
+    ],
+)
+def test_parameter_counts(name, parameters, width):
+    backbone = NetworkSpec(name, 84).make_backbone()
+    assert sum(np.prod(weight.shape) for weight in backbone.trainable_weights) == parameters
+    assert backbone(np.zeros((1, 84, 84, 3), np.uint8)).shape == (1, width)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_fused_batch_norm_equals_the_plain_form(dtype, tolerance):
+    random = np.random.default_rng(0)
+    inputs = [
+        tf.cast(random.normal(1, 2, (4, 3, 3, 8)), dtype),
+        *tf.constant(random.normal(size=(2, 8)), "float32"),
+    ]
+    direction, results = random.normal(size=(4, 3, 3, 8)), []
+    for normalise in (batch_norm.normalise_fused, batch_norm.normalise_plain):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = normalise(*inputs)
+            loss = tf.reduce_sum(tf.cast(outputs[0], "float32") * direction)
+        results.append([tf.cast(t, "float32") for t in (*outputs, *tape.gradient(loss, inputs))])
+    for fused, plain in zip(*results, strict=True):
+        np.testing.assert_allclose(fused, plain, atol=tolerance)
+
+
+def test_the_folded_block_equals_the_trained_one():
+    block = ConvNorm(3, 8, relu=True, pool=True)
+    block.norm.scale.assign(np.linspace(-1, 1, 8))
+    images = np.random.default_rng(0).normal(size=(64, 16, 16, 3)).astype(np.float32)
+    for _ in range(100):  # The moving averages settle on this batch's statistics.
+        trained = block(images, training=True)
+    np.testing.assert_allclose(block(images), trained, atol=2e-3)
+
+
+def test_drop_block_follows_its_seed_and_keeps_the_mean():
+    dropped = [
+        np.asarray(drop_block(tf.ones((8, 10, 10, 32)), 0.1, tf.constant([0, s])))
+        for s in (0, 0, 1)
+    ]
+    assert (dropped[0] == dropped[1]).all() and (dropped[0] != dropped[2]).any()
+    assert (dropped[0] == 0).mean() == pytest.approx(0.1, abs=0.03)
+    assert dropped[0].mean() == pytest.approx(1)
+
+
+def assert_equals_keras_hub(preset, size):
+    ours = presets.starting_model(preset, size).network.backbone
+    pixels = np.stack([picture("a", n, size) for n in range(2)])
+    standard = ((pixels / 255 - ours.pixel_mean) / ours.pixel_deviation).astype(np.float32)
+    tokens = np.asarray(presets.load_hub_backbone(preset, size)[0]({"images": standard}))
+    side = size // ours.patch
+    centre = tokens[:, 1:].reshape(2, side, side, -1)[
+        :, side // 4 : -side // 4, side // 4 : -side // 4
+    ]
+    expected = np.hstack([tokens[:, 0], centre.mean(axis=(1, 2)) / 2])
+    np.testing.assert_allclose(ours(pixels), expected, atol=1e-3)
+
+
+def test_our_dinov2_equals_keras_hubs(tiny_preset):
+    assert_equals_keras_hub(str(tiny_preset), SIZE)
+
+
+def test_our_dinov2_equals_keras_hubs_on_the_real_weights(dinov2):
+    assert_equals_keras_hub(dinov2, 224)
+
+
+def test_another_preset_saves_and_loads_but_cannot_name_code(tmp_path):
+    import keras_hub
+
+    hub = keras_hub.models.ResNetBackbone([64], [3], [64, 8], [1, 1], [1, 2], "basic_block")
+    hub.save_to_preset(str(tmp_path / "preset"))
+    model = presets.starting_model(str(tmp_path / "preset"), SIZE)
+    model.save(tmp_path / "model")
+    pixels = picture("a", 0)[None]
+    standard = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    expected = np.mean(hub(standard.astype(np.float32)), axis=(1, 2))
+    np.testing.assert_allclose(
+        Model.load(tmp_path / "model").network.embed(pixels), expected, atol=1e-5
+    )
+    card = json.loads((tmp_path / "model/model.json").read_text())
+    card["network"]["settings"]["config"]["block_type"] = {"module": "os", "class_name": "system"}
+    (tmp_path / "model/model.json").write_text(json.dumps(card))
+    with pytest.raises(UserError, match="not a plain"):
+        Model.load(tmp_path / "model")
+
+
+def test_with_no_network_and_no_cache_the_alternatives_are_named():
+    with pytest.raises(UserError, match=r"no network and no cached weights.*--backbone"):
+        presets.starting_model("hf://facebook/not-in-the-cache", 224)

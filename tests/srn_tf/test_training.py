@@ -1,0 +1,201 @@
+import itertools
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+from srn_tf import configs, evaluate, export, train
+from srn_tf.models.card import ModelCard
+from srn_tf.models.folder import Model
+from srn_tf.training import augmentation, batches, checkpoints, devices, loop
+from srn_tf.training.config import TrainConfig
+from tests.helpers import QUICK, picture, write_class
+
+
+@pytest.fixture
+def flags(records, tmp_path):
+    return [*QUICK, f"--records_dir={records.folder}", f"--model_dir={tmp_path}/model"]
+
+
+def fingerprint(folder):
+    return ModelCard.read(folder).fingerprint
+
+
+def at_steps(monkeypatch, action, *calls):
+    """Runs `action` after each of those steps, counted over all phases and runs."""
+    stepped, counter = loop._Progress.stepped, itertools.count(1)
+
+    def spy(*arguments):
+        stepped(*arguments)
+        if next(counter) in calls:
+            action()
+
+    monkeypatch.setattr(loop._Progress, "stepped", spy)
+
+
+def crash():
+    raise MemoryError
+
+
+def test_the_saved_flags_replay_the_run_and_the_seed_matters(model_dir, tmp_path):
+    replay = [f"--flagfile={model_dir}/train.flags", "--precision=float32"]
+    train.main([*replay, f"--model_dir={tmp_path}/same"])
+    train.main([*replay, f"--model_dir={tmp_path}/other", "--seed=1"])
+    assert (
+        fingerprint(model_dir) == fingerprint(tmp_path / "same") != fingerprint(tmp_path / "other")
+    )
+    assert list(model_dir.glob("logs/events.out.tfevents.*"))
+
+
+def test_signals_crashes_and_a_damaged_checkpoint_change_nothing(
+    flags, model_dir, tmp_path, monkeypatch, refused
+):
+    at_steps(monkeypatch, lambda: os.kill(os.getpid(), signal.SIGTERM), 3)
+    at_steps(monkeypatch, crash, 16)
+    flags.append("--checkpoint_seconds=0")
+    with pytest.raises(SystemExit, match="143"):
+        train.main(flags)
+    assert checkpoints.load_newest(tmp_path / "model").step == 4
+    assert "--ways=3, not 4" in refused(train, *flags, "--ways=4")
+    assert "not finished" in refused(export, flags[-2], f"--export_dir={tmp_path}/serving")
+    with pytest.raises(MemoryError):
+        train.main(flags)
+    newest = max((tmp_path / "model/checkpoints").iterdir())
+    assert newest.name == "phase1-step000000003.npz"
+    newest.write_bytes(newest.read_bytes()[:-999])
+    train.main(flags)
+    assert fingerprint(tmp_path / "model") == fingerprint(model_dir)
+
+
+def test_a_finished_model_is_never_overwritten(flags, model_dir, tmp_path, refused, build, photos):
+    shutil.copytree(model_dir, tmp_path / "model")
+    train.main(flags)
+    assert "finished model, made with --head=srn, not proto" in refused(
+        train, *flags, "--head=proto"
+    )
+    other = build(photos, split_seed=1)
+    assert "other records" in refused(train, *flags, f"--records_dir={other.folder}")
+    assert fingerprint(tmp_path / "model") == fingerprint(model_dir)
+
+
+def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(flags, tmp_path, refused):
+    assert "NaN" in refused(train, *flags, "--optimizer=sgd", "--learning_rate=1e30")
+    saved = checkpoints.load_newest(tmp_path / "model")
+    assert saved.phase == 1
+    assert all(np.isfinite(array).all() for array in saved.best + saved.variables)
+
+
+def test_a_full_disk_loses_nothing_saved(flags, tmp_path, monkeypatch, refused):
+    def write_half(file, **_):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    at_steps(monkeypatch, lambda: monkeypatch.setattr(np, "savez", write_half), 8)
+    assert "No space" in refused(train, *flags)
+    assert checkpoints.load_newest(tmp_path / "model").step == 6
+    assert len(list((tmp_path / "model/checkpoints").iterdir())) == 1
+
+
+def test_a_moved_model_loads_in_either_precision(model_dir, tmp_path):
+    moved, pixels = shutil.copytree(model_dir, tmp_path / "moved"), picture("a", 0)[None]
+    exact, mixed = (
+        Model.load(moved, p).network.embed(pixels) for p in ("float32", "mixed_bfloat16")
+    )
+    assert 0 < np.linalg.norm(exact - mixed) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "head"),
+    [
+        ("resnet12_wide", "srn_paper"),
+        ("wrn28_10", "relation"),
+        ("{preset}", "linear"),
+        ("{model}", "proto"),
+    ],
+)
+def test_other_backbones_and_heads_train_evaluate_and_export(
+    flags, backbone, head, tiny_preset, model_dir, support, tmp_path, capsys
+):
+    backbone = backbone.format(preset=tiny_preset, model=model_dir)
+    small = ["--pretrain_steps=0", "--meta_steps=1", "--validations=1", "--shots=1", "--queries=1"]
+    train.main([*flags, *small, f"--backbone={backbone}", f"--head={head}"])
+    capsys.readouterr()
+    evaluate.main([*flags[-2:], "--ways=3", "--queries=3", "--episodes=20", "--json"])
+    assert json.loads(capsys.readouterr().out)["head"] == head
+    export.main([flags[-1], f"--support_dir={support}", f"--export_dir={tmp_path}/serving"])
+    assert (tmp_path / "serving/1/saved_model.pb").exists()
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--records_dir=nowhere", "does not exist"),
+        ("--head=best", "not one of: srn"),
+        ("--backbone=conv5", "not one of conv4"),
+        ("--ways=13", "it has 12, and 13-way"),
+        ("--val_ways=5", "val split: it has 4"),
+        ("--shots=9", "has 10, class"),
+        ("--batch_size=many", "batch_size"),
+        ("--batch_size=0", "at least 2"),
+        ("--flagfile=nowhere", "flagfile"),
+        ("--recipe=nowhere", "photos"),
+        ("--sede=1", "sede"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(flags, tmp_path, refused, flag, message):
+    assert message in refused(train, *flags, flag)
+    assert not (tmp_path / "model").exists()
+
+
+def test_ragged_training_leaves_a_lone_image_out(flags, photos, build, tmp_path):
+    source = shutil.copytree(photos, tmp_path / "photos")
+    for count in (1, 2, 3):
+        write_class(source / f"small{count}", range(count))
+    train.main([*flags, f"--records_dir={build(source).folder}", "--ragged", "--ways=50"])
+    assert ModelCard.read(tmp_path / "model").validation_accuracy > 0.9
+
+
+def test_an_unusable_gpu_stops_the_run(flags, monkeypatch, refused):
+    monkeypatch.setattr(devices, "_nvidia_gpu_present", lambda: True)
+    assert "`gpu` extra" in refused(train, *flags, "--device=auto")
+
+
+@pytest.mark.parametrize("name", configs.recipes())
+def test_each_recipe_loads_and_opens_with_its_command(name):
+    assert configs.load_recipe(name, {"seed": 3}).seed == 3
+    assert "python -m" in configs.recipes()[name].read_text().partition("\n--")[0]
+
+
+def test_an_epoch_visits_every_image_once(records):
+    make = batches.ImageBatches(TrainConfig(batch_size=16), records["train"])
+    seen = np.concatenate([make(step)["images"] for step in range(15)])
+    assert sorted(seen[:120]) == sorted(seen[120:]) == list(range(120))
+    assert (seen[:120] != seen[120:]).any()
+
+
+def augmented(turns, **settings):
+    config, image = TrainConfig(**{"shift": 0.0} | settings), picture("a", 0)
+    drawn = augmentation.draw(config, 16, turns, np.random.default_rng(0))
+    return image, np.asarray(augmentation.apply(config, np.stack([image] * len(turns)), **drawn))
+
+
+def test_a_turned_image_keeps_its_turn_when_mirrored():
+    turns = np.arange(32) % 4
+    image, results = augmented(turns, flip=True)
+    mirrored = [
+        (r == np.rot90(image[:, ::-1], k)).all() for r, k in zip(results, turns, strict=True)
+    ]
+    plain = [(r == np.rot90(image, k)).all() for r, k in zip(results, turns, strict=True)]
+    assert np.logical_xor(mirrored, plain).all() and any(mirrored) and any(plain)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"shift": 0.1}, {"rotate": 5.0, "stretch": 0.05}, {"color_jitter": 0.2}]
+)
+def test_augmentation_is_mild_and_differs_between_images(settings):
+    image, results = augmented(np.zeros(8, int), **settings)
+    assert 1 < np.abs(results.astype(float) - image).mean() < 45
+    assert len({result.tobytes() for result in results}) > 4
