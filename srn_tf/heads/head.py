@@ -61,7 +61,7 @@ class Head(keras.layers.Layer):
     Attributes:
         width: the length of an embedding. A descriptor is one longer: it ends with its shots.
         relation: the relation module, if the head has one.
-        relation_mix: the weight of the relation logits at inference, chosen on validation classes.
+        relation_mix: how much of the relation logits inference adds to the distance logits.
         shot_variance: s². A K-shot mean is further from every query by s²/K, which is taken off.
     """
 
@@ -78,7 +78,7 @@ class Head(keras.layers.Layer):
         self.relation: Any = None
         self.log_scale = self.add_scalar(math.log(self.initial_scale), self.uses_distance)
         self.shot_variance = self.add_scalar(0.0, self.corrects_shots)
-        self.relation_mix = self.add_scalar(0.0 if self.uses_distance else 1.0, trainable=False)
+        self.relation_mix = 0.0
         self.built = True
 
     def add_scalar(self, value: float, trainable: bool) -> keras.Variable:
@@ -108,25 +108,26 @@ class Head(keras.layers.Layer):
         vectors = self.decode(codes, mask, ops.maximum(shots, 1), training)
         return ops.concatenate([vectors, shots], axis=-1)
 
-    def metric_logits(
+    def distance_logits(self, queries: Tensor, descriptors: Tensor) -> Tensor:
+        """The logits [..., queries, classes] of Eq. 7."""
+        excess = self.shot_variance / ops.maximum(descriptors[..., None, :, -1], 1)
+        return ops.exp(self.log_scale) * (
+            excess - squared_distances(queries, descriptors[..., :-1])
+        )
+
+    def relation_logits(
         self, queries: Tensor, descriptors: Tensor, training: bool = False
-    ) -> dict[str, Tensor]:
-        """The logits [..., queries, classes] of Eq. 7 (`distance`) and Eq. 8 (`relation`)."""
-        vectors, shots = descriptors[..., :-1], ops.maximum(descriptors[..., -1], 1)
-        logits = {}
-        if self.uses_distance:
-            excess = (self.shot_variance / shots)[..., None, :]
-            distances = squared_distances(queries, vectors) - excess
-            logits["distance"] = -ops.exp(self.log_scale) * distances
-        if self.relation is not None:
-            logits["relation"] = self.relation(queries, vectors, training=training)
-        return logits
+    ) -> Tensor:
+        """The logits [..., queries, classes] of Eq. 8."""
+        return self.relation(queries, descriptors[..., :-1], training=training)
 
     def compare(self, queries: Tensor, descriptors: Tensor) -> Tensor:
         """Maps query codes [..., queries, width] and descriptors to [..., queries, classes]."""
-        logits = self.metric_logits(queries, descriptors)
-        total = logits.get("distance", 0.0) + self.relation_mix * logits.get("relation", 0.0)
-        return total + ops.where(descriptors[..., -1] > 0, 0.0, ABSENT)[..., None, :]
+        metric = self.distance_logits if self.uses_distance else self.relation_logits
+        logits = metric(queries, descriptors)
+        if self.relation_mix:
+            logits += self.relation_mix * self.relation_logits(queries, descriptors)
+        return logits + ops.where(descriptors[..., None, :, -1] > 0, 0.0, ABSENT)
 
     def describe(self, embeddings: Tensor, mask: Tensor) -> Tensor:
         """Maps [..., classes, shots, width] and a mask of real shots to descriptors."""

@@ -43,7 +43,7 @@ class Model:
 
     def with_head(self, **changes: Any) -> Self:
         """This model's backbone, shared, under a new and untrained head."""
-        spec = dataclasses.replace(self.network.spec, **changes)
+        spec = dataclasses.replace(self.network.spec, relation_mix=0.0, **changes)
         model = self.of(
             SemanticRegularizationNetwork(spec, self.network.backbone),
             outside_weights=self.card.outside_weights,

@@ -28,6 +28,7 @@ class NetworkSpec:
         head: a key of `tables.HEADS`.
         basis_size: N, the number of basis vectors.
         relation: whether a semantic head has a relation module.
+        relation_mix: the weight of that module at inference, chosen on validation classes.
         mirror_average: whether inference averages each image's embedding with its mirror's.
     """
 
@@ -37,6 +38,7 @@ class NetworkSpec:
     head: str = "proto"
     basis_size: int = 32
     relation: bool = False
+    relation_mix: float = 0.0
     mirror_average: bool = False
 
     def make_backbone(self, precision: str = "float32") -> Backbone:
@@ -48,7 +50,9 @@ class NetworkSpec:
 
     def make_head(self, map_shape: tuple[int, int, int]) -> Head:
         """A new head for a backbone's `map_shape`."""
-        return tables.resolve(tables.HEADS, self.head)(map_shape, self.basis_size, self.relation)
+        head = tables.resolve(tables.HEADS, self.head)(map_shape, self.basis_size, self.relation)
+        head.relation_mix = self.relation_mix if head.relation is not None else 0.0
+        return head
 
 
 def _weight_hashes(layer: keras.layers.Layer) -> list[str]:
@@ -86,5 +90,5 @@ class SemanticRegularizationNetwork(keras.Model):
 
     def fingerprint(self) -> str:
         """A hash of everything that a score depends on."""
-        head = [self.spec.head, _weight_hashes(self.head)]
+        head = [self.spec.head, self.head.relation_mix, _weight_hashes(self.head)]
         return files.fingerprint([self.embedding_fingerprint(), head])

@@ -1,7 +1,8 @@
 """The served signatures. docs/serving.md describes them for clients.
 
-A server may join several clients' requests along axis 0 of any signature, and pad the other axes
-with empty strings or zeros. So each row stands alone, and padding counts as absent.
+A server may join several clients' requests along axis 0 of any signature, so each row stands alone.
+It may also pad the other axes, and does so with the request's own first element: a support set
+therefore states its size, and a descriptor of one repeated value counts as absent.
 """
 
 from collections.abc import Callable
@@ -97,15 +98,15 @@ class Signatures:
         """Like `embed`, for images that are decoded already."""
         return {"embeddings": self._embed_pixels(pixels)}
 
-    def describe(self, encoded: tf.Tensor) -> Outputs:
-        """Support images [classes, shots] -> descriptors that start with the weights' stamp."""
-        embeddings, statuses = self._embed_bytes(tf.reshape(encoded, [-1]))
-        statuses = tf.reshape(statuses, tf.shape(encoded))
-        embeddings = tf.reshape(embeddings, [*tf.unstack(tf.shape(encoded)), self._head.width])
-        usable = statuses == decoding.OK
-        descriptors = self._head.describe(embeddings, usable)
-        worst = tf.reduce_max(tf.where(statuses == decoding.EMPTY, decoding.OK, statuses), axis=1)
-        worst = tf.where(tf.reduce_any(usable, axis=1), worst, tf.maximum(worst, decoding.EMPTY))
+    def describe(self, encoded: tf.Tensor, shots: tf.Tensor) -> Outputs:
+        """The first `shots` [classes] of support images [classes, any] -> stamped descriptors."""
+        shape = tf.shape(encoded)
+        wanted = tf.sequence_mask(shots, shape[1])
+        embeddings, statuses = self._embed_bytes(tf.reshape(tf.where(wanted, encoded, ""), [-1]))
+        embeddings = tf.reshape(embeddings, [shape[0], shape[1], self._head.width])
+        descriptors = self._head.describe(embeddings, wanted)
+        worst = tf.reduce_max(tf.where(wanted, tf.reshape(statuses, shape), decoding.OK), axis=1)
+        worst = tf.where((shots >= 1) & (shots <= shape[1]), worst, decoding.EMPTY)
         stamps = tf.tile([self._stamp], [tf.shape(encoded)[0], 1])
         error = tf.gather(decoding.MESSAGES, worst)
         return _unless(error, descriptors=tf.concat([stamps, descriptors], axis=1))
@@ -114,13 +115,15 @@ class Signatures:
         """Images [batch], each with its own descriptors [batch, classes, any] -> probabilities."""
         embeddings, error = self._embed(encoded)
         length = len(self._stamp) + self._head.width + 1
-        present = tf.reduce_any(stamped != 0, axis=2)
+        present = tf.reduce_any(stamped != stamped[..., :1], axis=2)
         stamped = tf.pad(stamped, [[0, 0], [0, 0], [0, length]])[..., :length]
         stamps, descriptors = tf.split(stamped, [len(self._stamp), self._head.width + 1], axis=2)
         fresh = tf.reduce_all(stamps == self._stamp, axis=2) & (descriptors[..., -1] > 0)
         error = tf.where(tf.reduce_any(present & ~fresh, axis=1), _STALE, error)
         error = tf.where(tf.reduce_any(present, axis=1), error, "no descriptors")
-        logits = self._head.score(embeddings[:, None], descriptors)[:, 0]
+        logits = self._head.score(embeddings[:, None], tf.where(fresh[..., None], descriptors, 0))[
+            :, 0
+        ]
         probabilities = self._calibration.probabilities(logits)
         return _unless(error, probabilities=probabilities)
 
@@ -131,7 +134,7 @@ class Signatures:
         inputs = {
             "embed": [self._strings],
             "embed_pixels": [self._pixels],
-            "describe": [support],
+            "describe": [support, tf.TensorSpec([None], tf.int32, "shots")],
             "classify": [self._strings, descriptors],
         }
         if self._enrolment:

@@ -6,6 +6,8 @@ from srn_tf import tables
 from tfrecords_tools.errors import UserError
 from tfrecords_tools.options import Config, option
 
+_OPTIMIZERS = ("sgd", "adam", "muon")
+
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig(Config):
@@ -25,12 +27,11 @@ class TrainConfig(Config):
 
     pretrain_steps: int = option(3000, "Steps of classification pretraining.", minimum=0)
     batch_size: int = option(128, "Images in a pretraining step.", minimum=2)
-    pretrain_optimizer: str = option("sgd", "Optimizer of pretraining.", choices=("sgd", "adam"))
+    pretrain_optimizer: str = option("sgd", "Optimizer of pretraining.", choices=_OPTIMIZERS)
     pretrain_learning_rate: float = option(0.1, "Its peak learning rate.", minimum=0)
     weight_decay: float = option(
         0.005, "Decoupled decay of the backbone, scaled by the learning rate.", minimum=0
     )
-    label_smoothing: float = option(0.1, "Label smoothing in pretraining.", minimum=0, maximum=1)
     pretrain_pooling: bool = option(
         True, "Pretrain on the mean of the feature map, so that position tells nothing."
     )
@@ -49,7 +50,7 @@ class TrainConfig(Config):
     ragged: bool = option(
         False, "Make do with small classes and few classes, instead of refusing them."
     )
-    optimizer: str = option("adam", "Optimizer of episodic training.", choices=("sgd", "adam"))
+    optimizer: str = option("adam", "Optimizer of episodic training.", choices=_OPTIMIZERS)
     learning_rate: float = option(0.001, "Its peak learning rate for the head.", minimum=1e-12)
     fine_tune: bool = option(True, "Train the backbone on episodes too.")
     backbone_learning_rate: float = option(0.001, "Its peak learning rate then.", minimum=1e-12)

@@ -67,14 +67,21 @@ class MetaTrainer(Trainer):
         def mean_over_queries(values: Tensor) -> Tensor:
             return ops.sum(mask * ops.cast(values, "float32"), axis=1) / ops.sum(mask, axis=1)
 
-        logits = self.head.metric_logits(queries, descriptors, training=True)
-        gains = {
-            "distance": self.settings.distance_weight,
-            "relation": self.settings.relation_weight,
-        }
+        metrics = []
+        if self.head.uses_distance:
+            metrics.append(
+                (self.settings.distance_weight, self.head.distance_logits(queries, descriptors))
+            )
+        if self.head.relation is not None:
+            metrics.append(
+                (
+                    self.settings.relation_weight,
+                    self.head.relation_logits(queries, descriptors, True),
+                )
+            )
         losses = sum(
-            gains[metric] * ops.sparse_categorical_crossentropy(labels, values, from_logits=True)
-            for metric, values in logits.items()
+            weight * ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+            for weight, logits in metrics
         )
-        right = ops.equal(ops.argmax(next(iter(logits.values())), axis=-1), labels)
+        right = ops.equal(ops.argmax(metrics[0][1], axis=-1), labels)
         return mean_over_queries(losses), mean_over_queries(right)

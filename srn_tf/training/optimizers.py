@@ -1,4 +1,4 @@
-"""SGD or Adam under a warm-up and a linear decay, with a learning rate of its own for the head."""
+"""An optimizer under a warm-up and a linear decay, with a learning rate of its own for the head."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from srn_tf.training.muon import Muon
+
 _KINDS = {
     "sgd": (keras.optimizers.SGD, {"momentum": 0.9, "nesterov": True}),
+    "muon": (Muon, {"momentum": 0.9, "nesterov": True}),
     "adam": (keras.optimizers.Adam, {"beta_2": 0.99}),
 }
 _WARM_UP = 0.05

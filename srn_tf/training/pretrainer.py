@@ -42,7 +42,5 @@ class Pretrainer(Trainer):
         embeddings = self.backbone(batch["images"], training=True, seed=batch["seed"])
         cells = ops.reshape(embeddings, (embeddings.shape[0], -1, self.classifier.shape[0]))
         logits = ops.matmul(ops.mean(cells, axis=1), self.classifier)
-        smoothing, classes = self.settings.label_smoothing, logits.shape[-1]
-        targets = ops.one_hot(batch["labels"], classes) * (1 - smoothing) + smoothing / classes
-        right = ops.equal(ops.argmax(logits, axis=-1), batch["labels"])
-        return ops.categorical_crossentropy(targets, logits, True), ops.cast(right, "float32")
+        losses = ops.sparse_categorical_crossentropy(batch["labels"], logits, from_logits=True)
+        return losses, ops.cast(ops.equal(ops.argmax(logits, axis=-1), batch["labels"]), "float32")

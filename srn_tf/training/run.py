@@ -142,10 +142,13 @@ class _Run:
             self._pretrain()
         self._meta_train()
         accuracy = self._validator.finish_head()
+        network = self._network
+        network.spec = dataclasses.replace(network.spec, relation_mix=network.head.relation_mix)
         start, train, val = self._model, self._split, self._plan.records["val"]
         card = dataclasses.replace(
             start.card,
-            fingerprint=self._network.fingerprint(),
+            network=dataclasses.asdict(network.spec),
+            fingerprint=network.fingerprint(),
             trained_classes=sorted({*start.card.trained_classes, *train.class_ids}),
             run=self._state.run,
             validation_accuracy=accuracy,
@@ -157,7 +160,7 @@ class _Run:
             for c in pool
         }
         digests = np.union1d(start.trained_digests, train.digests)
-        return Model(self._network, card, digests, validation)
+        return Model(network, card, digests, validation)
 
 
 def train(plan: Plan, runtime: RuntimeConfig, cache_dir: str = "") -> Model:

@@ -90,7 +90,7 @@ class Validator:
             return self.accuracy()
         reached = {}
         for mix in _RELATION_MIXES:
-            head.relation_mix.assign(mix)
+            head.relation_mix = mix
             reached[mix] = self.accuracy()
-        head.relation_mix.assign(max(reached, key=reached.__getitem__))
+        head.relation_mix = max(reached, key=reached.__getitem__)
         return max(reached.values())

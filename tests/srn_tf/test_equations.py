@@ -17,7 +17,9 @@ MASK = (np.arange(SLOTS) < SHOTS[:, None]).astype(np.float32)
 
 
 def network_with(head, size=16):
-    return SemanticRegularizationNetwork(NetworkSpec("conv4", size, {}, head, 4, relation=True))
+    return SemanticRegularizationNetwork(
+        NetworkSpec("conv4", size, {}, head, 4, True, 0.3 * (head != "relation"))
+    )
 
 
 def embeddings(*shape, seed=0):
@@ -99,7 +101,7 @@ def test_eq_3_to_6_descriptors_and_scores():
     expected = [descriptor(head, e[m, : SHOTS[m]]) for m in range(WAYS)]
     np.testing.assert_allclose(descriptors[:, :-1], expected, atol=1e-5)
     pairs = [logits(head, e, query) for query in queries]
-    expected = [euclidean + head.relation_mix.numpy() * related for euclidean, related in pairs]
+    expected = [euclidean + 0.3 * related for euclidean, related in pairs]
     np.testing.assert_allclose(head.score(queries, descriptors), expected, atol=1e-4)
 
 

@@ -73,12 +73,14 @@ def test_pixels_and_bytes_agree_and_a_batch_of_bad_images_is_answered(call):
 
 def test_own_descriptors_survive_a_servers_batching_and_padding(call):
     cats, dog = [encode(picture("cat", n)) for n in range(2)], encode(picture("dog", 0))
-    described = call("describe", image_bytes=[cats, [dog, b""], [dog, b"junk"], [b"", b""]])
-    assert [bool(error) for error in described["error"]] == [False, False, True, True]
-    cat_row, dog_row, padding = described["descriptors"][:3]
-    np.testing.assert_allclose(
-        call("describe", image_bytes=[[dog]])["descriptors"][0], dog_row, atol=1e-5
-    )
+    # A server pads with a request's first element.
+    sets = [cats, [dog, cats[0]], [dog, b"junk"], cats, cats]
+    described = call("describe", image_bytes=sets, shots=[2, 1, 2, 0, 3])
+    assert [bool(error) for error in described["error"]] == [False, False, True, True, True]
+    cat_row, dog_row = described["descriptors"][:2]
+    alone = call("describe", image_bytes=[[dog]], shots=[1])["descriptors"][0]
+    np.testing.assert_allclose(alone, dog_row, atol=1e-5)
+    padding = np.full_like(cat_row, cat_row[0])
     stale = np.concatenate([dog_row[:1] + 1, dog_row[1:]])
     rows = np.array(
         [
@@ -90,7 +92,9 @@ def test_own_descriptors_survive_a_servers_batching_and_padding(call):
     )
     query = encode(picture("dog", 5))
     found = call(
-        "classify", image_bytes=[query] * 4, descriptors=np.pad(rows, [(0, 0), (0, 0), (0, 7)])
+        "classify",
+        image_bytes=[query] * 4,
+        descriptors=np.pad(rows, [(0, 0), (0, 0), (0, 7)], constant_values=cat_row[0]),
     )
     alone = call("classify", image_bytes=[query], descriptors=rows[:1, :2])["probabilities"][0]
     assert alone[1] > 0.5

@@ -1,0 +1,42 @@
+"""Muon (Jordan et al., 2024) for convolution kernels, which Keras's own Muon leaves to Adam."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+_MOMENTUM = 0.8
+_RATE = 0.3
+"""A kernel's learning rate, as a share of that of the other weights."""
+
+
+def orthogonalise(matrix: Any) -> Any:
+    """Brings the singular values of [rows, columns] near one, by Newton-Schulz iteration."""
+    matrix = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7)
+    for _ in range(3):
+        gram = ops.matmul(ops.transpose(matrix), matrix)
+        matrix = 3.4445 * matrix + ops.matmul(
+            matrix, 2.0315 * ops.matmul(gram, gram) - 4.775 * gram
+        )
+    return matrix
+
+
+class Muon(keras.optimizers.SGD):
+    """SGD, except that a kernel moves equally far in every direction of its momentum.
+
+    Kernels are also kept at filters of unit length on average, which batch norm makes harmless.
+    """
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        """Updates one variable. The first kernel, which sees the pixels, is left to SGD."""
+        if len(variable.shape) != 4 or variable.shape[2] <= 3:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        stored, filters = self.momentums[self._get_variable_index(variable)], variable.shape[-1]
+        momentum = _MOMENTUM * stored + gradient
+        self.assign(stored, momentum)
+        direction = orthogonalise(ops.reshape(gradient + _MOMENTUM * momentum, (-1, filters)))
+        rescaled = variable * ops.sqrt(filters / ops.sum(ops.square(variable)))
+        self.assign(
+            variable, rescaled - _RATE * learning_rate * ops.reshape(direction, variable.shape)
+        )
