@@ -17,6 +17,7 @@ from tfrecords_tools.options import Flag
     Flag("data_dir", "", "The folder of data sets that BUILD_NOTES.md describes.", required=True),
     Flag("work_dir", "", "Folder for records and models.", required=True),
     Flag("split", "test", "Use val until the recipe is frozen.", choices=("val", "test")),
+    Flag("seeds", 3, "Training seeds of the ablation.", minimum=1),
 )
 def main(arguments: cli.Arguments) -> None:
     """Runs the command."""
@@ -24,7 +25,8 @@ def main(arguments: cli.Arguments) -> None:
     from benchmarks import tables
 
     data, work = (pathlib.Path(p).resolve() for p in (arguments.data_dir, arguments.work_dir))
-    for row in getattr(tables, arguments.table)(data, work, arguments.split):
+    seeds = [arguments.seeds] if arguments.table == "ablation" else []
+    for row in getattr(tables, arguments.table)(data, work, arguments.split, *seeds):
         line = f"| {' | '.join(map(str, row))} |"
         rule = "|---" * (line.count("|") - 1) + "|"
         print(f"\n{line}\n{rule}" if len(row) == 1 else line, flush=True)

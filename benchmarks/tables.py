@@ -54,7 +54,7 @@ def omniglot(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
     yield ["SRN", *runs.evaluate(model), _minutes(model)]
 
 
-def ablation(data: pathlib.Path, work: pathlib.Path, split: str, seeds: int = 3) -> Rows:
+def ablation(data: pathlib.Path, work: pathlib.Path, split: str, seeds: int) -> Rows:
     """Table III and its controls. For each seed, all heads start from one pretrained backbone."""
     runs = _cifar_fs(data, work, split)
     found: dict[str, list[tuple[np.ndarray, float]]] = {name: [] for name in _ABLATION}

@@ -59,6 +59,7 @@ def main(arguments: cli.Arguments) -> None:
     workspace = run.workspace
     files.make_folder(str(workspace.root))
     with files.locked(workspace.root):
+        workspace.clear_leftovers()
         run.served = workspace.served()
         if arguments.republish:
             workspace.republish(arguments.republish)

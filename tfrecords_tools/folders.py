@@ -17,7 +17,16 @@ _STRAY_SUFFIXES = frozenset(
     "txt md csv tsv json xml yaml yml html ini db xmp aae log lnk url py sh mat npz".split()
 )
 _STRAY_NAMES = frozenset(
-    ["__macosx", "@eadir", "$recycle.bin", "lost+found", "icon\r", "readme", "license"]
+    [
+        "__macosx",
+        "@eadir",
+        "$recycle.bin",
+        "lost+found",
+        "icon\r",
+        "readme",
+        "license",
+        "assets.extra",
+    ]
 )
 
 Parts = tuple[str, ...]

@@ -56,10 +56,14 @@ def _split_folders(tree: Tree) -> tuple[Parts, dict[str, str]]:
 
 def read_layout(root: str, tree: Tree, class_depth: int = 0) -> Layout:
     """A class is a folder that holds images. Splits that share a class are pooled."""
+    # A file with no extension may be an image; a folder of videos or raw files is no class.
+    possible = folders.IMAGE_SUFFIXES | {""}
+    others = [p for p in tree if not any(folders.suffix(f.name) in possible for f in tree[p])]
+    left_out = {f"{'/'.join(p) or '.'}: no image in a supported format": None for p in others}
+    tree = {parts: tree[parts] for parts in sorted(tree.keys() - set(others))}
     parent, named = _split_folders(tree)
     holders: dict[Parts, list[Parts]] = collections.defaultdict(list)
     seen_in: dict[Parts, set[str]] = collections.defaultdict(set)
-    left_out: dict[str, None] = {}
     for parts in tree:
         inner = parts[len(parent) :]
         if named and inner and inner[0] not in named:

@@ -39,7 +39,8 @@ class Split:
                 raise shards.damaged(path, f"{index.offsets[-1]} bytes were written")
             counts.update(index.classes)
             shard = [number] * len(index.digests)
-            rows.append(np.array([shard, index.offsets[:-1], index.offsets[1:], index.digests]).T)
+            columns = [shard, index.offsets[:-1], index.offsets[1:], index.digests]
+            rows.append(np.array(columns, np.int64).T)
         table = np.concatenate(rows)
         self._places, self.digests = table[:, :3], table[:, 3]
         self.classes = list(counts)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from pipeline.stages import statistics
 from pipeline.stages.workspace import Version
-from srn_tf.classifying import probing
+from srn_tf.classifying import rehearsal
 from srn_tf.classifying.bank import Bank
 from srn_tf.classifying.classifier import Classifier
 from srn_tf.models.embedding import Embedder
@@ -34,12 +34,14 @@ def enrol(model: Model, records: Records, cache_dir: str) -> Classifier:
 def self_test(classifier: Classifier) -> tuple[dict[str, float], list[list[str]]]:
     """Returns (recall by class, confused pairs), on photos left out of their own descriptors."""
     enrolment, classes = classifier.enrolment, list(classifier.bank.embeddings().values())
-    scorer = probing.Scorer(classifier.model.network.head, enrolment.calibration)
+    scorer = rehearsal.Scorer(classifier.model.network.head, enrolment.calibration)
     testable, names = np.flatnonzero([len(photos) > 1 for photos in classes]), enrolment.names
     answers: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for first in range(0, len(testable), _CLASSES_AT_ONCE):
         chosen, descriptors = testable[first : first + _CLASSES_AT_ONCE], enrolment.descriptors
-        for logits, labels in probing.held_out_rounds(scorer, classes, descriptors.numpy(), chosen):
+        for logits, labels in rehearsal.held_out_rounds(
+            scorer, classes, descriptors.numpy(), chosen
+        ):
             for label, answer in zip(labels, logits.argmax(axis=1), strict=True):
                 answers[names[label]][names[answer]] += 1
     recall = {name: given[name] / given.total() for name, given in answers.items()}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from pipeline.records.config import SourceConfig
-from pipeline.sources import find_dataset
+from pipeline.sources import DATASETS, find_dataset
 from srn_tf import configs
 from srn_tf.training.config import TrainConfig
 from tfrecords_tools import files
@@ -47,7 +47,11 @@ class Settings:
         if not (root / FILE).exists():
             source.setdefault("dataset", "folder" if source.get("source") else "glyphs")
             dataset = find_dataset(source["dataset"])
-            source["image_size"] = source.get("image_size") or dataset.image_size
+            # A folder has no size of its own, so it takes the one that the recipe was made for.
+            suited = [
+                d for d in DATASETS.values() if d.recipe == recipe and source["dataset"] == "folder"
+            ]
+            source["image_size"] = source.get("image_size") or [*suited, dataset][0].image_size
             return cls(vars(SourceConfig(**source)), recipe or dataset.recipe, dict(overrides))
         earlier = files.read_record(cls, root / FILE, _FORMAT, _FORMAT_VERSION)
         for name in _FIXED:

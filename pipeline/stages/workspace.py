@@ -65,6 +65,11 @@ class Workspace:
         """The folder of a version's description, class bank and report."""
         return self.root / "history" / str(number)
 
+    def clear_leftovers(self) -> None:
+        """Removes what a killed run was staging. Call it under the lock."""
+        for folder in self.serving.glob(f"{versions.STAGING_PREFIX}*"):
+            files.remove_tree(folder)
+
     def next_number(self) -> int:
         """A number that was never used, even by a version that is gone."""
         used = [*versions.listed(self.root / "history"), *versions.listed(self.serving)]

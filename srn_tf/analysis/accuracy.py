@@ -53,24 +53,36 @@ class Outcomes:
         return np.asarray(right.sum(axis=(1, 2)) / (self.answers >= 0).sum(axis=(1, 2)))
 
 
-def run_episodes(method: Method, sampler: EpisodeSampler, count: int) -> Outcomes:
-    """Classifies the queries of the sampler's first `count` episodes."""
-    spec, episodes = sampler.spec, sampler.sample(0, count)
-    first_query = int(episodes.support.sum(axis=-1).min())
+def _run_block(method: Method, sampler: EpisodeSampler, first: int, count: int) -> Outcomes:
+    spec, episodes = sampler.spec, sampler.sample(first, count)
+    smallest = sampler.split.counts[sampler.pool].min()
+    first_query = 1 if spec.mixed_shots else min(spec.shots, smallest - 1)
     support, mask = episodes.images[..., : spec.shots], episodes.support[..., : spec.shots]
     queries = episodes.images[..., first_query:].reshape(count, -1)
     values = queries.shape[1] * max(method.query_codes.shape[-1], 64 * spec.ways)
-    step = max(1, _VALUES_PER_CHUNK // values)
+    step = max(
+        1, _VALUES_PER_CHUNK // max(values, support[0].size * method.support_codes.shape[-1])
+    )
     chunks = []
-    for rows in (slice(first, first + step) for first in range(0, count, step)):
+    for rows in (slice(start, start + step) for start in range(0, count, step)):
         logits = method.compare(
             tf.gather(method.support_codes, support[rows]),
             mask[rows].astype(np.float32),
             tf.gather(method.query_codes, queries[rows]),
         )
-        chunks.append(ops.convert_to_numpy(logits).argmax(axis=-1))
+        chunks.append(ops.convert_to_numpy(logits).argmax(axis=-1).astype(np.int16))
     answers = np.concatenate(chunks).reshape(count, spec.ways, -1)
     return Outcomes(episodes.classes, np.where(episodes.query[..., first_query:], answers, -1))
+
+
+def run_episodes(method: Method, sampler: EpisodeSampler, count: int) -> Outcomes:
+    """Classifies the queries of the sampler's first `count` episodes."""
+    spec = sampler.spec
+    step = max(1, _VALUES_PER_CHUNK // (spec.ways * (spec.shots + spec.queries)))
+    blocks = [_run_block(method, sampler, i, min(step, count - i)) for i in range(0, count, step)]
+    return Outcomes(
+        *map(np.concatenate, zip(*((b.classes, b.answers) for b in blocks), strict=True))
+    )
 
 
 def mean_and_interval(values: np.ndarray) -> tuple[float, float]:

@@ -118,7 +118,8 @@ class Dinov2(Backbone):
         patches = ops.reshape(ops.conv(images, self.patch_kernel, self.patch), (-1, side**2, width))
         flat = ops.reshape(ops.pad(patches, ((0, 0), (1, 0), (0, 0))) + self.positions, (-1, width))
         for block in self.blocks:
-            flat = block(flat)
+            # Keeping every block's activations for an episode of photos would take over 20 GB.
+            flat = keras.remat(block)(flat) if training else block(flat)
         tokens = ops.reshape(
             _standardise(flat) * self.scale + self.offset, (-1, self.length, width)
         )

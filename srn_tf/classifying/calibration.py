@@ -22,7 +22,7 @@ def known_score(logits: Tensor) -> Tensor:
 
 
 class Calibration(keras.layers.Layer):
-    """Three numbers that suit one set of enrolled classes; `probing.calibrate` fits them.
+    """Three numbers that suit one set of enrolled classes; `fitting.calibrate` fits them.
 
     Attributes:
         shot_bonus: a class of K shots gains this over K, where the head has no s² of its own.

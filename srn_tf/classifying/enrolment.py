@@ -4,7 +4,7 @@ import tensorflow as tf
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.classifying import probing
+from srn_tf.classifying import fitting, rehearsal
 from srn_tf.classifying.bank import Bank
 from srn_tf.models.folder import Model
 
@@ -19,8 +19,8 @@ class Enrolment:
     def __init__(self, model: Model, bank: Bank) -> None:
         classes, self._head = bank.embeddings(), model.network.head
         self.names = list(classes)
-        descriptors = probing.describe_classes(self._head, list(classes.values()))
-        self.calibration = probing.calibrate(model, classes, descriptors)
+        descriptors = rehearsal.describe_classes(self._head, list(classes.values()))
+        self.calibration = fitting.calibrate(model, classes, descriptors)
         self.descriptors = tf.constant(descriptors)
 
     def logits(self, embeddings: Tensor) -> Tensor:

@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import itertools
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+import tensorflow as tf
 from tqdm import tqdm
 
 from srn_tf.models.network import SemanticRegularizationNetwork
@@ -37,8 +39,9 @@ class _Cache:
 
     def get(self, digests: list[int]) -> dict[int, np.ndarray]:
         with self._connection() as base:
-            query = f"SELECT * FROM images WHERE digest IN ({','.join('?' * len(digests))})"
-            return {d: np.frombuffer(data, np.float32) for d, data in base.execute(query, digests)}
+            query = "SELECT * FROM images WHERE digest IN (SELECT value FROM json_each(?))"
+            rows = base.execute(query, [json.dumps(digests)])
+            return {digest: np.frombuffer(data, np.float32) for digest, data in rows}
 
     def put(self, embeddings: dict[int, np.ndarray]) -> None:
         with self._connection() as base:
@@ -53,6 +56,7 @@ class Embedder:
         self.network = network
         self._cache = _Cache(cache_dir, network.embedding_fingerprint()) if cache_dir else None
         self._batch = max(4, _PIXELS_PER_BATCH // network.spec.image_size**2)
+        self._batch *= 8 if tf.config.get_visible_devices("GPU") else 1
 
     def _compute(self, pixels: np.ndarray) -> np.ndarray:
         parts = np.array_split(pixels, -(-len(pixels) // self._batch))

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from srn_tf.classifying import probing
+from srn_tf.classifying import fitting
 from srn_tf.classifying.classifier import Classifier
 from srn_tf.serving import decoding
 
@@ -37,7 +37,7 @@ class Signatures:
         model = classifier.model
         self._network, self._head, self._top_k = model.network, model.network.head, top_k
         self._enrolment = classifier.enrolment if classifier.classes else None
-        self._calibration = probing.general_calibration(model)
+        self._calibration = fitting.general_calibration(model)
         self._constants = [
             (weight, tf.constant(weight.numpy())) for weight in self._network.weights
         ]

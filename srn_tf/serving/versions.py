@@ -15,6 +15,7 @@ from tfrecords_tools.errors import UserError, some
 TOP_K = 5
 """How many classes a version gives for each image, unless told otherwise."""
 
+STAGING_PREFIX = ".staging-"
 _FILE = "assets.extra/srn_tf.json"
 _FORMAT, _FORMAT_VERSION = "srn-tf export", 1
 
@@ -70,7 +71,7 @@ def staging(export_dir: files.PathLike) -> Iterator[pathlib.Path]:
     if not files.is_local(os.fspath(export_dir)):
         raise UserError("the export folder must be local or mounted")
     files.make_folder(os.fspath(export_dir))
-    with tempfile.TemporaryDirectory(prefix=".staging-", dir=export_dir) as scratch:
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=export_dir) as scratch:
         yield pathlib.Path(scratch, "version")  # Unlike `scratch`, this is readable by a server.
 
 

@@ -169,19 +169,19 @@ def train(plan: Plan, runtime: RuntimeConfig, cache_dir: str = "") -> Model:
         return Model.load(plan.model_dir)
     devices = choose_devices(runtime)
     _logger.info("Training on %s", devices)
-    with contextlib.ExitStack() as stack:
-        if devices.is_chief:
-            stack.enter_context(files.locked(plan.model_dir))
-            plan.write_flags()
-            writer = tf.summary.create_file_writer(os.path.join(plan.model_dir, "logs"))
-            stack.callback(writer.close)
-            stack.enter_context(writer.as_default())
-        try:
+    try:
+        with contextlib.ExitStack() as stack:
+            if devices.is_chief:
+                stack.enter_context(files.locked(plan.model_dir))
+                plan.write_flags()
+                writer = tf.summary.create_file_writer(os.path.join(plan.model_dir, "logs"))
+                stack.callback(writer.close)
+                stack.enter_context(writer.as_default())
             model = _Run(plan, runtime, devices, cache_dir).complete()
-        except tf.errors.OpError as error:  # A worker was lost, or the memory or disk is full.
-            reason = f"{type(error).__name__}: {error.message.strip().splitlines()[-1]}"
-            raise UserError(f"training stopped ({reason}); the same command resumes") from error
-        if devices.is_chief:
-            model.save(plan.model_dir)
-            checkpoints.remove_all(plan.model_dir)
+            if devices.is_chief:
+                model.save(plan.model_dir)
+                checkpoints.remove_all(plan.model_dir)
+    except tf.errors.OpError as error:  # A worker was lost, or the memory or disk is full.
+        reason = f"{type(error).__name__}: {error.message.strip().splitlines()[-1]}"
+        raise UserError(f"training stopped ({reason}); the same command resumes") from error
     return model

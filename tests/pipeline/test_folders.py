@@ -6,14 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.records import splits
-from tests.helpers import contents, write_class, write_classes
+from pipeline.records import plans, splits
+from tests.helpers import contents, picture, write_class, write_classes
+from tfrecords_tools import images
 from tfrecords_tools.errors import UserError
 from tfrecords_tools.records import Records
 
 
 def sizes(records):
-    return {name: len(images) for (_, name), images in contents(records).items()}
+    return {name: len(found) for (_, name), found in contents(records).items()}
 
 
 def members(records):
@@ -90,6 +91,21 @@ def test_strays_links_and_unreadable_files(tmp_path, build):
         "class00/gone.png": "No",
     }
     assert records.summary()["skipped"] == 3
+
+
+def test_a_folder_of_other_files_is_listed_and_is_no_class(tmp_path, build):
+    source = write_classes(tmp_path / "in", 2)
+    (source / "videos").mkdir()
+    (source / "videos/1.mov").write_bytes(b"film")
+    assert build(source).manifest.left_out == ["videos: no image in a supported format"]
+
+
+def test_a_shard_with_no_readable_image_leaves_the_others_exact(tmp_path, build, monkeypatch):
+    monkeypatch.setattr(plans, "_SHARD_BYTES", 1)
+    source = write_classes(tmp_path / "in", 1, range(3))
+    (source / "class00/bad.png").touch()
+    split = build(source)["train"]
+    assert split.digests.tolist() == [images.digest(picture("class00", n)) for n in range(3)]
 
 
 def test_the_job_fails_when_many_files_do(tmp_path, build):

@@ -29,6 +29,13 @@ def test_parameter_counts(name, parameters, width):
     assert backbone(np.zeros((1, 84, 84, 3), np.uint8)).shape == (1, width)
 
 
+def test_conv4_stays_narrow_on_large_images():
+    for size in (16, 28, 87, 88, 224):
+        backbone = NetworkSpec("conv4", size).make_backbone()
+        assert backbone(np.zeros((2, size, size, 3), np.uint8)).shape == (2, backbone.width)
+        assert backbone.width <= 1600
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
 def test_fused_batch_norm_equals_the_plain_form(dtype, tolerance):
     random = np.random.default_rng(0)
@@ -85,6 +92,20 @@ def test_our_dinov2_equals_keras_hubs(tiny_preset):
 
 def test_our_dinov2_equals_keras_hubs_on_the_real_weights(dinov2):
     assert_equals_keras_hub(dinov2, 224)
+
+
+def test_fine_tuning_reaches_every_weight_of_dinov2(tiny_preset):
+    backbone, pixels = (
+        presets.starting_model(str(tiny_preset), SIZE).network.backbone,
+        picture("a", 0),
+    )
+    gradients = []
+    for training in (True, False):  # Training recomputes activations instead of keeping them.
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(backbone(pixels[None], training=training) ** 3)
+        gradients.append(tape.gradient(loss, backbone.trainable_weights))
+    for recomputed, kept in zip(*gradients, strict=True):
+        np.testing.assert_allclose(recomputed, kept, atol=1e-4)
 
 
 def test_another_preset_saves_and_loads_but_cannot_name_code(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from srn_tf import Classifier, UserError, predict
-from srn_tf.classifying import probing
+from srn_tf.classifying import rehearsal
 from srn_tf.classifying.bank import Bank
 from srn_tf.classifying.calibration import KNOWN_SHARE
 from srn_tf.classifying.enrolment import Enrolment
@@ -104,7 +104,7 @@ def test_ragged_classes_are_described_as_each_would_be_alone(classifier):
     head, photos = classifier.model.network.head, gaussian_classes(np.random.default_rng(0), 6, 9)
     classes = [p[:size] for p, size in zip(photos, (9, 1, 3, 4, 2, 5), strict=True)]
     alone = [head.describe(p, np.ones(len(p))) for p in classes]
-    np.testing.assert_allclose(probing.describe_classes(head, classes), alone, atol=1e-5)
+    np.testing.assert_allclose(rehearsal.describe_classes(head, classes), alone, atol=1e-5)
 
 
 def test_predict_writes_csv_in_which_names_stay_text(model_dir, tmp_path, capsys):

@@ -1,5 +1,7 @@
 import functools
 import json
+import os
+import queue
 import shutil
 import subprocess
 
@@ -122,6 +124,21 @@ def test_replicas_get_their_own_input_and_then_agree_on_statistics(records):
     (batch,) = batches.feed(devices.strategy, make, records["train"].read, 0, range(1))
     for name in ("images", "warp", "seed"):
         assert (batch[name].values[0] != batch[name].values[1]).numpy().any()
+
+
+def test_input_is_read_ahead_of_the_step(records):
+    strategy, made = choose_devices(RuntimeConfig("cpu")).strategy, queue.Queue()
+    make = batches.ImageBatches(CONFIG, records["train"])
+    feed = batches.feed(
+        strategy, lambda n: made.put(n) or make(n), records["train"].read, 0, range(99)
+    )
+    next(feed)
+    assert [made.get(timeout=30) for _ in range(4)] == [0, 1, 2, 3]
+    feed.close()
+
+
+def test_gpu_memory_is_set_to_grow():
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
 
 
 def test_a_run_resumes_on_another_number_of_replicas(records, tmp_path, monkeypatch):
