@@ -54,6 +54,18 @@ def _split_folders(tree: Tree) -> tuple[Parts, dict[str, str]]:
         parent = (*parent, *tops)
 
 
+def _rejoin_moved(holders: dict[Parts, list[Parts]], seen_in: dict[Parts, set[str]]) -> None:
+    """Joins a class that the split folders file under different parents, as in Grocery Store."""
+    by_leaf = collections.defaultdict(list)
+    for key in holders:
+        by_leaf[key[-1]].append(key)
+    for first, *others in by_leaf.values():
+        splits = [split for key in (first, *others) for split in seen_in[key]]
+        if len(splits) == len(set(splits)):
+            for key in others:
+                holders[first] += holders.pop(key)
+
+
 def read_layout(root: str, tree: Tree, class_depth: int = 0) -> Layout:
     """A class is a folder that holds images. Splits that share a class are pooled."""
     # A file with no extension may be an image; a folder of videos or raw files is no class.
@@ -78,5 +90,7 @@ def read_layout(root: str, tree: Tree, class_depth: int = 0) -> Layout:
         found = "has images, but none in a class folder" if tree else "holds no images"
         raise UserError(f"{root} {found}; expected a folder per class, as in cats/1.jpg")
     by_class = all(len(splits) == 1 for splits in seen_in.values())
+    if not by_class:
+        _rejoin_moved(holders, seen_in)
     splits = {key: min(splits) for key, splits in seen_in.items()} if by_class else {}
     return Layout(dict(holders), splits if len(set(splits.values())) > 1 else {}, list(left_out))

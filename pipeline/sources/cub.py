@@ -12,20 +12,22 @@ _SPLIT_BY_POSITION = ("train", "val", "train", "test")
 
 
 def _table(path: str) -> dict[str, str]:
-    if not files.exists(path):
-        raise UserError(f"--crop needs {path}")
     rows = (line.strip().partition(" ") for line in files.read_text(path).splitlines())
     return {number: rest for number, _, rest in rows if number}
 
 
-def _boxes(root: str) -> dict[str, Box]:
-    paths, boxes = _table(f"{root}/images.txt"), {}
-    for number, row in _table(f"{root}/bounding_boxes.txt").items():
+def _listed(root: str, crop: bool) -> dict[str, Box | None]:
+    """The path of each image in `images.txt` -> the part of it to keep."""
+    paths = _table(f"{root}/images.txt")
+    if not crop:
+        return dict.fromkeys(paths.values())
+    rows, boxes = _table(f"{root}/bounding_boxes.txt"), dict[str, Box | None]()
+    for number, path in paths.items():
         try:
-            left, top, width, height = (round(float(value)) for value in row.split())
-            boxes[paths[number]] = (left, top, left + width, top + height)
+            left, top, width, height = (round(float(value)) for value in rows[number].split())
         except (ValueError, KeyError) as error:
-            raise UserError(f"{root}/bounding_boxes.txt: bad line for image {number}") from error
+            raise UserError(f"{root}/bounding_boxes.txt has no box for {path}") from error
+        boxes[path] = (left, top, left + width, top + height)
     return boxes
 
 
@@ -39,10 +41,11 @@ def read(request: Request) -> Source:
         number = name.partition(".")[0]
         position = int(number) - 1 if number.isdecimal() else position
         source.splits[name] = _SPLIT_BY_POSITION[position % 4]
-    if request.crop:
-        boxes = _boxes(root)
+    if request.crop or files.exists(f"{root}/images.txt"):
+        listed = _listed(root, request.crop)  # Some downloads hold extra copies, named *_rgb.jpg.
         for images in source.classes.values():
-            if missing := [image.path for image in images if image.path not in boxes]:
-                raise UserError(f"{root}/bounding_boxes.txt has no box for {missing[0]}")
-            images[:] = [image._replace(box=boxes[image.path]) for image in images]
+            source.left_out += [
+                f"{i.path}: not in images.txt" for i in images if i.path not in listed
+            ]
+            images[:] = [i._replace(box=listed[i.path]) for i in images if i.path in listed]
     return source

@@ -8,7 +8,7 @@ from srn_tf.models.folder import Model
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec, usable_classes
 from tfrecords_tools.records import Split
 
-_EPISODES, _SHOTS = 1000, (1, 5)
+_EPISODES, _SHOTS = 400, (1, 5)
 
 
 def objection(

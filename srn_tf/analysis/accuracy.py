@@ -1,6 +1,7 @@
 """Accuracy over episodes, from embeddings that are computed once."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 
@@ -27,11 +28,20 @@ class Method:
     compare: Compare
 
 
+@functools.lru_cache(maxsize=4)
+def _traced(head: Head, _relation_mix: float, code_width: int) -> Compare:
+    """One graph serves a head for all episode shapes, and as its weights change."""
+    shapes = ((None, None, None, code_width), (None, None, None), (None, None, head.width))
+    return tf.function(head.episode_logits, list(map(tf.TensorSpec, shapes)), autograph=False)
+
+
 def head_method(head: Head, embeddings: np.ndarray) -> Method:
     """A head's `describe` and `score`, with each of the embeddings [images, width] encoded once."""
     parts = [head.encode(embeddings[i : i + 4096]) for i in range(0, len(embeddings), 4096)]
     support_codes, query_codes = (tf.concat(codes, 0) for codes in zip(*parts, strict=True))
-    return Method(support_codes, query_codes, head.episode_logits)
+    return Method(
+        support_codes, query_codes, _traced(head, head.relation_mix, support_codes.shape[-1])
+    )
 
 
 @dataclasses.dataclass(frozen=True)

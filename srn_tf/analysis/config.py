@@ -8,7 +8,7 @@ from tfrecords_tools.manifest import SPLITS
 from tfrecords_tools.options import Config, option
 from tfrecords_tools.records import Split
 
-REPORT_EPISODES = 2000
+REPORT_EPISODES = 1000
 
 
 @dataclasses.dataclass(frozen=True)

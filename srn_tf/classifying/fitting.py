@@ -36,17 +36,26 @@ def _threshold(probes: Probes) -> float:
     return float(np.quantile(known_score(logits), max(level, 0)))
 
 
-def _stranger_threshold(
+def _stranger_scores(
     scorer: Scorer, classes: Sequence[np.ndarray], descriptors: np.ndarray
-) -> float:
+) -> np.ndarray:
     """Leaves each class out, to see what a photo of no class scores. A twin would score 0."""
     if len(classes) == 1:  # No stranger to learn from: take a cosine of zero for one.
-        stranger = -2 * float(np.exp(scorer.head.log_scale))
-    else:
-        logits = scorer(np.stack([photos[0] for photos in classes[:200]]), descriptors)
-        others = logits[np.eye(len(logits), len(classes)) == 0].reshape(len(logits), -1)
-        stranger = float(np.quantile(known_score(others), 1 - KNOWN_SHARE))
-    return stranger * (1 - _CLEAR_OF_STRANGERS)
+        return np.array([-2 * np.exp(scorer.head.log_scale)])
+    logits = scorer(np.stack([photos[0] for photos in classes[:200]]), descriptors)
+    others = logits[np.eye(len(logits), len(classes)) == 0].reshape(len(logits), -1)
+    return np.asarray(known_score(others))
+
+
+def _cautious_threshold(strangers: np.ndarray, own: Probes | None) -> float:
+    """For a model with no validation classes, whose only probes are the enrolled photos.
+
+    Those were often taken in one sitting, and later photos score lower. So the threshold goes
+    halfway down any gap between them and the strangers; with too few, it rests on the strangers.
+    """
+    if own and own[2] * (1 - KNOWN_SHARE) >= 1:
+        return (_threshold(own) + float(np.median(strangers))) / 2
+    return float(np.quantile(strangers, 1 - KNOWN_SHARE)) * (1 - _CLEAR_OF_STRANGERS)
 
 
 def _scorer(model: Model, classes: Sequence[np.ndarray]) -> Scorer:
@@ -78,8 +87,8 @@ def calibrate(
     if own := own_probes(scorer, classes, descriptors):
         sources.append(own)
     thresholds = list(map(_threshold, sources))
-    if not model.validation and (not own or own[2] * (1 - KNOWN_SHARE) < 1):
-        thresholds.append(_stranger_threshold(scorer, classes, descriptors))
+    if not model.validation:
+        thresholds.append(_cautious_threshold(_stranger_scores(scorer, classes, descriptors), own))
     sharpness = _sharpness(sources[0]) if sources and len(classes) > 1 else _UNTRAINED_SHARPNESS
     return Calibration(scorer.calibration.shot_bonus, sharpness, min(thresholds))
 

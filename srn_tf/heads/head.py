@@ -16,7 +16,7 @@ ABSENT = -1e9
 
 def squared_distances(left: Tensor, right: Tensor) -> Tensor:
     """Maps [..., m, width] and [..., n, width] to [..., m, n]."""
-    products = ops.einsum("...md,...nd->...mn", left, right)
+    products = ops.matmul(left, ops.swapaxes(right, -1, -2))
     return _squared_norms(left)[..., None] - 2 * products + _squared_norms(right)[..., None, :]
 
 

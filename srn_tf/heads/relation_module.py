@@ -40,10 +40,9 @@ class RelationModule(keras.layers.Layer):
 
     def call(self, queries: Tensor, classes: Tensor, training: bool = False) -> Tensor:
         """Maps [..., queries, width] and [..., classes, width] to [..., queries, classes]."""
-        pairs = ops.relu(
-            self.of_query(queries * self.gain)[..., :, None, :]
-            + self.of_class(classes * self.gain)[..., None, :, :]
-        )
+        left = ops.matmul(queries, self.gain * self.of_query.kernel) + self.of_query.bias
+        right = ops.matmul(classes, self.gain * self.of_class.kernel)
+        pairs = ops.relu(left[..., :, None, :] + right[..., None, :, :])
         rows = ops.reshape(pairs, (-1, WIDTH))
         for layer in self.later:
             rows = layer(rows)

@@ -1,6 +1,7 @@
 """Starts a model from a backbone's name, a keras-hub preset, or another model folder."""
 
 import contextlib
+import functools
 import inspect
 import json
 import logging
@@ -40,12 +41,15 @@ def _download(preset: str) -> str:
     import huggingface_hub
 
     patterns = ["*.json", "*.safetensors", "*.weights.h5"]
+    fetch = functools.partial(
+        huggingface_hub.snapshot_download, preset[5:], allow_patterns=patterns
+    )
     with contextlib.suppress(OSError):
-        folder = huggingface_hub.snapshot_download(preset[5:], local_files_only=True)
+        folder = fetch(local_files_only=True)
         if any(name.endswith((".safetensors", ".h5")) for name in os.listdir(folder)):
-            return folder
+            return str(folder)
     _logger.info("Downloading %s", preset)
-    return huggingface_hub.snapshot_download(preset[5:], allow_patterns=patterns)
+    return str(fetch())
 
 
 def _pixel_statistics(preset: str) -> dict[str, list[float]]:

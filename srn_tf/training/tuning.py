@@ -17,6 +17,8 @@ from tfrecords_tools.records import Split
 _SHRINKAGES = (3.0, 1.0, 10.0, 0.3, math.inf)
 _OPTIONAL_GAINS = (1.0, 2.0, 0.0, 4.0)
 _RELATION_MIXES = (0.0, 0.1, 0.3, 1.0)
+_RELATION_COST = 0.002
+"""The accuracy that the relation module must add, to be worth its time at inference."""
 _STARTING_IMAGES = 12_000
 """About how many training images a head's starting point is computed from."""
 
@@ -92,5 +94,5 @@ class Validator:
         for mix in _RELATION_MIXES:
             head.relation_mix = mix
             reached[mix] = self.accuracy()
-        head.relation_mix = max(reached, key=reached.__getitem__)
-        return max(reached.values())
+        head.relation_mix = max(reached, key=lambda mix: reached[mix] - _RELATION_COST * bool(mix))
+        return reached[head.relation_mix]

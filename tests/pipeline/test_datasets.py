@@ -182,6 +182,7 @@ def test_cub_split_and_crop(tmp_path, build):
         write_class(root / "images" / name, [0], size=40)
     (root / "images.txt").write_text("".join(f"{i} {n}/00.png\n" for i, n in enumerate(names)))
     (root / "bounding_boxes.txt").write_text("".join(f"{i} 3.0 5.0 16.0 16.0\n" for i in range(4)))
+    write_class(root / "images" / names[0], [1])  # Not in images.txt.
     records = build(root.parent, dataset="cub", crop=True)
     assert records.manifest.crop
     assert contents(records) == {

@@ -36,6 +36,8 @@ def tree(root, *folders):
         ),
         (["train/a", "Valid/a", "test/a", "test/b"], {"a": 6, "b": 2}),
         (["set/train/a/images", "set/train/b/images", "set/val/images"], {"a": 2, "b": 2}),
+        (["train/a", "test/a", "train/x/b", "test/b"], {"a": 4, "b": 4}),
+        (["train/x/a", "test/y/a"], {"x/a": 2, "y/a": 2}),
         (["train/a", "test/a", "icons/a"], {"a": 4}),
         (["train", "test", "bus"], {"train": 2, "test": 2, "bus": 2}),
         (["train/steam", "car/van"], {"steam": 2, "van": 2}),
