@@ -46,9 +46,13 @@ class Trial:
         labels = np.repeat(np.arange(len(classes)), list(map(len, queries)))
         return Enrolment(self._model, Bank("", photos)), np.concatenate(queries), labels
 
-    def known_or_not(self, shots: int) -> np.ndarray:
-        """Enrols half the classes: [AUROC, calibration error, known kept, unknown admitted]."""
-        rows = []
+    def known_or_not(self, shots: int) -> list[float]:
+        """Enrols half the classes.
+
+        Returns AUROC, the calibration error of all draws together and of one draw (which is mostly
+        the noise of its few queries), and the shares of known and unknown photos that pass.
+        """
+        rows, pooled = [], []
         for _ in range(_DRAWS):
             inside, outside = np.array_split(self._random.permutation(len(self._support)), 2)
             enrolment, known, labels = self._enrol(inside, [shots] * len(inside))
@@ -56,9 +60,11 @@ class Trial:
             is_known = np.arange(len(queries)) < len(known)
             answers, sure, kept = map(np.ravel, enrolment.rank(queries, 1))
             auroc = roc_auc_score(is_known, np.asarray(known_score(enrolment.logits(queries))))
-            error = _calibration_error(sure[is_known], answers[is_known] == labels)
+            pooled.append((sure[is_known], answers[is_known] == labels))
+            error = _calibration_error(*pooled[-1])
             rows.append([auroc, error, kept[is_known].mean(), kept[~is_known].mean()])
-        return np.asarray(np.mean(rows, axis=0))
+        auroc, *others = np.mean(rows, axis=0).tolist()
+        return [auroc, _calibration_error(*np.concatenate(pooled, axis=1)), *others]
 
     def unequal_shots(self) -> np.ndarray:
         """All classes enrolled, half from one photo and half from five: each half's mean recall."""

@@ -86,10 +86,9 @@ def photos(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
     yield ["SRN minus the linear map, paired", *cells(ours - control, "+")]
     models = {"`photos`": Model.load(srn), "Untrained": presets.load_or_default(None)}
     trials = {name: open_set.Trial(m, runs.split, runs.embed(m)) for name, m in models.items()}
-    yield ["Model | Shots | AUROC | Calibration error | Known kept | Unknown admitted"]
+    yield ["Model | AUROC | Calibration error | The same, a draw | Known kept | Unknown admitted"]
     for name, trial in trials.items():
-        for shots in (14, 5, 1):
-            yield [name, shots, *(f"{value:.3f}" for value in trial.known_or_not(shots))]
+        yield [name, *(f"{value:.3f}" for value in trial.known_or_not(shots=14))]
     yield ["Model | Recall of one-shot classes | Recall of five-shot classes"]
     for name, trial in trials.items():
         yield [name, *(f"{100 * value:.1f}" for value in trial.unequal_shots())]

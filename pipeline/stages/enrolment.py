@@ -17,7 +17,6 @@ from tfrecords_tools import files
 from tfrecords_tools.errors import some
 from tfrecords_tools.records import Records, Split
 
-_CLASSES_AT_ONCE = 200
 _CONFUSED_SHARE, _NOTABLE_DROP = 0.25, 0.25
 
 
@@ -35,15 +34,9 @@ def self_test(classifier: Classifier) -> tuple[dict[str, float], list[list[str]]
     """Returns (recall by class, confused pairs), on photos left out of their own descriptors."""
     enrolment, classes = classifier.enrolment, list(classifier.bank.embeddings().values())
     scorer = rehearsal.Scorer(classifier.model.network.head, enrolment.calibration)
-    testable, names = np.flatnonzero([len(photos) > 1 for photos in classes]), enrolment.names
     answers: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for first in range(0, len(testable), _CLASSES_AT_ONCE):
-        chosen, descriptors = testable[first : first + _CLASSES_AT_ONCE], enrolment.descriptors
-        for logits, labels in rehearsal.held_out_rounds(
-            scorer, classes, descriptors.numpy(), chosen
-        ):
-            for label, answer in zip(labels, logits.argmax(axis=1), strict=True):
-                answers[names[label]][names[answer]] += 1
+    for label, answer in rehearsal.held_out_answers(scorer, classes, enrolment.descriptors.numpy()):
+        answers[enrolment.names[label]][enrolment.names[answer]] += 1
     recall = {name: given[name] / given.total() for name, given in answers.items()}
     pairs = {
         (min(name, other), max(name, other))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from srn_tf.classifying.calibration import KNOWN_SHARE, Calibration, known_score
-from srn_tf.classifying.rehearsal import Probes, Scorer, own_probes, validation_probes
+from srn_tf.classifying.rehearsal import Probes, Scorer, own_probes, query_codes, validation_probes
 from srn_tf.models.folder import Model
 
 _UNTRAINED_SHARPNESS = 2.0
@@ -36,26 +36,17 @@ def _threshold(probes: Probes) -> float:
     return float(np.quantile(known_score(logits), max(level, 0)))
 
 
-def _stranger_scores(
+def _stranger_threshold(
     scorer: Scorer, classes: Sequence[np.ndarray], descriptors: np.ndarray
-) -> np.ndarray:
+) -> float:
     """Leaves each class out, to see what a photo of no class scores. A twin would score 0."""
     if len(classes) == 1:  # No stranger to learn from: take a cosine of zero for one.
-        return np.array([-2 * np.exp(scorer.head.log_scale)])
-    logits = scorer(np.stack([photos[0] for photos in classes[:200]]), descriptors)
-    others = logits[np.eye(len(logits), len(classes)) == 0].reshape(len(logits), -1)
-    return np.asarray(known_score(others))
-
-
-def _cautious_threshold(strangers: np.ndarray, own: Probes | None) -> float:
-    """For a model with no validation classes, whose only probes are the enrolled photos.
-
-    Those were often taken in one sitting, and later photos score lower. So the threshold goes
-    halfway down any gap between them and the strangers; with too few, it rests on the strangers.
-    """
-    if own and own[2] * (1 - KNOWN_SHARE) >= 1:
-        return (_threshold(own) + float(np.median(strangers))) / 2
-    return float(np.quantile(strangers, 1 - KNOWN_SHARE)) * (1 - _CLEAR_OF_STRANGERS)
+        stranger = -2 * np.exp(scorer.head.log_scale)
+    else:
+        logits = scorer(np.stack([photos[0] for photos in classes[:200]]), descriptors)
+        others = logits[np.eye(len(logits), len(classes)) == 0].reshape(len(logits), -1)
+        stranger = np.quantile(known_score(others), 1 - KNOWN_SHARE)
+    return float(stranger) * (1 - _CLEAR_OF_STRANGERS)
 
 
 def _scorer(model: Model, classes: Sequence[np.ndarray]) -> Scorer:
@@ -63,10 +54,9 @@ def _scorer(model: Model, classes: Sequence[np.ndarray]) -> Scorer:
     head, bonus = model.network.head, 0.0
     spare = [photos[:32] for photos in classes if len(photos) > 1][:100]
     if spare and not model.validation:
-        codes = np.asarray(head.encode(np.concatenate(spare))[1])
-        parts = np.split(codes, np.cumsum([len(photos) for photos in spare])[:-1])
+        parts = query_codes(head, spare)
         scatter = sum(np.square(part - part.mean(axis=0)).sum() for part in parts)
-        bonus = float(np.exp(head.log_scale) * scatter / (len(codes) - len(parts)))
+        bonus = float(np.exp(head.log_scale) * scatter / (sum(map(len, parts)) - len(parts)))
     return Scorer(head, Calibration(bonus))
 
 
@@ -75,8 +65,8 @@ def calibrate(
 ) -> Calibration:
     """Fits a calibration for the `enrolled` classes, each [photos, width].
 
-    The sharpness comes from validation classes, or without those from the enrolled photos. The
-    threshold is the lower of the two sources', so that look-alike classes stay known.
+    Validation classes and the enrolled photos each give a fit, and the more cautious counts: the
+    first know nothing of how alike the enrolled classes are, and the second may have been trained on.
     """
     classes = list(enrolled.values())
     scorer, sources = _scorer(model, classes), []
@@ -87,9 +77,11 @@ def calibrate(
     if own := own_probes(scorer, classes, descriptors):
         sources.append(own)
     thresholds = list(map(_threshold, sources))
-    if not model.validation:
-        thresholds.append(_cautious_threshold(_stranger_scores(scorer, classes, descriptors), own))
-    sharpness = _sharpness(sources[0]) if sources and len(classes) > 1 else _UNTRAINED_SHARPNESS
+    if not model.validation and (not own or own[2] * (1 - KNOWN_SHARE) < 1):
+        thresholds.append(_stranger_threshold(scorer, classes, descriptors))
+    sharpness = min(
+        map(_sharpness, sources if len(classes) > 1 else []), default=_UNTRAINED_SHARPNESS
+    )
     return Calibration(scorer.calibration.shot_bonus, sharpness, min(thresholds))
 
 

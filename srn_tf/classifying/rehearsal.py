@@ -1,12 +1,12 @@
 """Rehearses enrolment on labelled photos, to learn how sure a classifier may be.
 
-A rehearsal enrols a run of neighbouring photos of each class and queries with the others. Photos
-taken together are alike and lie together in file order, so a random choice would flatter.
+Photos taken in one sitting are alike, so holding out a random few would flatter: later photos differ
+more. A rehearsal enrols photos that belong together, and queries with the others.
 """
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from srn_tf.models.folder import Model
 
 _PROBES = 1500
 """About how many queries a calibration is fitted on."""
+_MOST_PHOTOS = 96
 
 
 def describe_classes(head: Head, classes: Sequence[np.ndarray]) -> np.ndarray:
@@ -34,6 +35,12 @@ def describe_classes(head: Head, classes: Sequence[np.ndarray]) -> np.ndarray:
                 padded[row, :size], mask[row, :size] = classes[position], 1
             descriptors[group] = head.describe(padded, mask)
     return descriptors
+
+
+def query_codes(head: Head, classes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Each class's photos, in the space where the head compares."""
+    codes = np.asarray(head.encode(np.concatenate(classes))[1])
+    return np.split(codes, np.cumsum([len(photos) for photos in classes])[:-1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +71,7 @@ class Scorer:
 
 def _cut(photos: np.ndarray, start: int, shots: int) -> tuple[np.ndarray, np.ndarray]:
     rolled = np.roll(photos, -start, axis=0)
-    return rolled[:shots], rolled[shots:][:24]
+    return rolled[:shots], rolled[shots:][: _MOST_PHOTOS // 4]
 
 
 Probes = tuple[np.ndarray, np.ndarray, int]
@@ -79,7 +86,10 @@ def _joined(rounds: Sequence[tuple[np.ndarray, np.ndarray]], photos: int) -> Pro
 def validation_probes(
     model: Model, scorer: Scorer, sizes: Sequence[int], rivals: np.ndarray
 ) -> Probes:
-    """Validation classes stand in for enrolled ones, in the same number and with their shots."""
+    """Validation classes stand in for enrolled ones, in the same number and with their shots.
+
+    Each enrols a run of its photos in file order.
+    """
     random, classes = np.random.default_rng(0), list(model.validation.values())
     ways = min(len(sizes), len(classes))
     rounds: list[tuple[np.ndarray, np.ndarray]] = []
@@ -93,32 +103,43 @@ def validation_probes(
     return _joined(rounds, sum(map(len, classes)))
 
 
-def held_out_rounds(
-    scorer: Scorer, classes: Sequence[np.ndarray], descriptors: np.ndarray, chosen: np.ndarray
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Four rounds, each leaving a quarter of every `chosen` class out of its own descriptor.
-
-    Returns each round's (logits, labels), both in the order of `classes`.
-    """
-    order = np.concatenate([chosen, np.setdiff1d(np.arange(len(classes)), chosen)])
-    rounds = []
-    for quarter in range(4):
-        splits = []
-        for photos in (classes[i] for i in chosen):
-            start, end = (len(photos) * part // 4 for part in (quarter, quarter + 1))
-            splits.append(_cut(photos, end, len(photos) - (end - start)))
-        if any(len(queries) for _, queries in splits):
-            logits, labels = scorer.rehearse(splits, descriptors[order[len(chosen) :]])
-            rounds.append((logits[:, np.argsort(order)], order[labels]))
-    return rounds
-
-
 def own_probes(
     scorer: Scorer, classes: Sequence[np.ndarray], descriptors: np.ndarray
 ) -> Probes | None:
-    """The enrolled photos are their own probes, if any class has one to spare."""
-    spare = np.flatnonzero([len(photos) > 1 for photos in classes])
-    chosen = np.random.default_rng(0).permutation(spare)
-    enough = np.cumsum([min(len(classes[i]), 96) for i in chosen]).searchsorted(_PROBES) + 1
-    rounds = held_out_rounds(scorer, classes, descriptors, chosen[:enough])
-    return _joined(rounds, _PROBES) if rounds else None
+    """The enrolled photos are their own probes, if any class has one to spare.
+
+    A class holds out the quarter of its photos that are least like one picked at random.
+    """
+    random = np.random.default_rng(0)
+    spare = random.permutation(np.flatnonzero([len(photos) > 1 for photos in classes]))
+    sizes = np.array([min(len(classes[i]), _MOST_PHOTOS) for i in spare], int)
+    chosen = spare[: sizes.cumsum().searchsorted(_PROBES) + 1]
+    if not len(chosen):
+        return None
+    photos = [classes[i][:_MOST_PHOTOS] for i in chosen]
+    codes, rivals = query_codes(scorer.head, photos), np.delete(descriptors, chosen, axis=0)
+    rounds = []
+    for _ in range(4):
+        splits = []
+        for group, coded in zip(photos, codes, strict=True):
+            order = np.square(coded - random.choice(coded)).sum(axis=1).argsort()
+            splits.append(_cut(group[order], 0, len(group) * 3 // 4))
+        rounds.append(scorer.rehearse(splits, rivals))
+    return _joined(rounds, sum(map(len, photos)))
+
+
+def held_out_answers(
+    scorer: Scorer, classes: Sequence[np.ndarray], descriptors: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    """Yields (true class, answer) for photos left out of their class, a quarter at a time."""
+    testable = np.flatnonzero([len(photos) > 1 for photos in classes])
+    for chosen in (testable[first : first + 200] for first in range(0, len(testable), 200)):
+        order = np.concatenate([chosen, np.setdiff1d(np.arange(len(classes)), chosen)])
+        for quarter in range(4):
+            splits = []
+            for photos in (classes[i] for i in chosen):
+                start, end = (len(photos) * part // 4 for part in (quarter, quarter + 1))
+                splits.append(_cut(photos, end, len(photos) - (end - start)))
+            if any(len(queries) for _, queries in splits):
+                logits, labels = scorer.rehearse(splits, descriptors[order[len(chosen) :]])
+                yield from zip(order[labels], order[logits.argmax(axis=1)], strict=True)
