@@ -99,5 +99,6 @@ def dinov2(precision: str) -> Timer:
 
 
 if __name__ == "__main__":
+    tf.get_logger().setLevel("ERROR")
     cases = (train, matrix_product, evaluate_features, serve_export, predict, dinov2)
     serve({case.__name__: case for case in cases})

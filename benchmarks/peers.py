@@ -6,7 +6,7 @@ import pathlib
 from typing import Any
 
 import torch
-from easyfsl.datasets import FeaturesDataset, WrapFewShotDataset
+from easyfsl.datasets import FeaturesDataset
 from easyfsl.datasets.default_configs import default_transform
 from easyfsl.methods import PrototypicalNetworks
 from easyfsl.samplers import TaskSampler
@@ -71,8 +71,13 @@ def _loader(dataset: Any, shots: int, queries: int, episodes: int, workers: int)
     )
 
 
+class _Folder(ImageFolder):
+    def get_labels(self) -> Any:
+        return self.targets
+
+
 def _images(folder: str, size: int, training: bool) -> Any:
-    return WrapFewShotDataset(ImageFolder(folder, default_transform(size, training)))
+    return _Folder(folder, default_transform(size, training))
 
 
 def train(

@@ -1,5 +1,6 @@
 """What every command shares: flag parsing, `--help`, logging, and errors as one line."""
 
+import io
 import logging
 import os
 import sys
@@ -106,6 +107,8 @@ def command(
                 print(_help(doc or "", settings))
                 return
             _log_to_stderr()
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
             try:
                 arguments = Arguments(words, settings, pass_unknown)
                 if arguments.rest and not (paths or pass_unknown):

@@ -53,6 +53,7 @@ def _labels(path: str, rows: list[Row], first: int, path_at: int, label_at: int)
     for line, cells in rows[first:]:
         padded = cells + [""] * (max(path_at, label_at) + 1)
         image, label = padded[path_at].replace("\\", "/"), folders.clean_name(padded[label_at])
+        label = " ".join(label.split())  # A doubled or no-break space makes no other class.
         if not (image or label) or cells == header:
             continue
         if not (image and label):

@@ -181,7 +181,9 @@ def train(plan: Plan, runtime: RuntimeConfig, cache_dir: str = "") -> Model:
             if devices.is_chief:
                 model.save(plan.model_dir)
                 checkpoints.remove_all(plan.model_dir)
-    except tf.errors.OpError as error:  # A worker was lost, or the memory or disk is full.
-        reason = f"{type(error).__name__}: {error.message.strip().splitlines()[-1]}"
-        raise UserError(f"training stopped ({reason}); the same command resumes") from error
+    except tf.errors.OpError as error:
+        raise UserError(
+            f"TensorFlow stopped with {type(error).__name__}, as it does when a worker is lost or "
+            "the memory or disk is full; the same command resumes. TF_CPP_MIN_LOG_LEVEL=1 shows more"
+        ) from error
     return model
