@@ -36,4 +36,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     extra, module = JOBS[sys.argv[1]]
     interpreter = str(set_up(extra))
+    if module == "pytest":
+        os.chdir(ROOT)
     os.execv(interpreter, [interpreter, "-m", module, *sys.argv[2:]])

@@ -41,7 +41,7 @@ class Contests:
         self._scratch, self._ours, self._peers, self._precision = scratch, ours, peers, precision
 
     def _data(self, size: int) -> tuple[str, str]:
-        """(a folder for the peer, records for us), each with 20 test classes' worth of images."""
+        """Returns (a folder for the peer, the same images as records for us)."""
         folder, records = self._scratch / f"images{size}", self._scratch / f"records{size}"
         if not records.exists():
             generated.class_folders(folder, 25, 40, size, size)
@@ -71,10 +71,18 @@ class Contests:
         ]
         if bfloat16:
             rivals.append(Rival("itself in float32", [ours(head="proto", precision="float32")], 1))
-        if (backbone, size) in (("conv4", 84), ("resnet12", 32)):
-            srn = ours(head="srn", precision=self._precision)
-            rivals.append(Rival("itself with the SRN head (cost)", [srn], 0))
         return ours(head="proto", precision=self._precision), rivals
+
+    def _head_cost(self, row: int, most: float) -> Contest:
+        backbone, size, shots, queries, steps, *_ = _TRAINING[row]
+        shape = {"backbone": backbone, "shots": shots, "queries": queries, "steps": steps}
+        srn, proto = (
+            self._ours.case(
+                "train", records=self._data(size)[1], head=head, precision=self._precision, **shape
+            )
+            for head in ("srn", "proto")
+        )
+        return srn, [Rival("the `proto` head", [proto], round(1 / most, 2))]
 
     def _test_set(self) -> tuple[str, str]:
         """Twenty test classes of 600 images, as CIFAR-FS has, and a few classes to train on."""
@@ -153,6 +161,8 @@ class Contests:
         for row, (backbone, size, shots, queries, *_) in enumerate(_TRAINING):
             images = 5 * (shots + queries)
             yield f"train {backbone}, {images} images of {size} px", bind(self._training, row)
+        yield "train conv4 with the SRN head, 84 px", bind(self._head_cost, 0, 1.25)
+        yield "train resnet12 with the SRN head, 32 px", bind(self._head_cost, 2, 1.1)
         yield "one evaluation episode, cached features", self._cached_evaluation
         for head in ("proto", "srn"):
             yield f"`evaluate`, 10,000 episodes, {head}", bind(self._evaluate_command, head)

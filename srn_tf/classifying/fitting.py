@@ -65,8 +65,8 @@ def calibrate(
 ) -> Calibration:
     """Fits a calibration for the `enrolled` classes, each [photos, width].
 
-    Validation classes and the enrolled photos each give a fit, and the more cautious counts: the
-    first know nothing of how alike the enrolled classes are, and the second may have been trained on.
+    Validation classes and the enrolled photos each give a fit, and the more cautious counts. The
+    first cannot know how alike the enrolled classes are; the second may have been trained on.
     """
     classes = list(enrolled.values())
     scorer, sources = _scorer(model, classes), []

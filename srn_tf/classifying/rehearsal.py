@@ -1,7 +1,7 @@
 """Rehearses enrolment on labelled photos, to learn how sure a classifier may be.
 
-Photos taken in one sitting are alike, so holding out a random few would flatter: later photos differ
-more. A rehearsal enrols photos that belong together, and queries with the others.
+Photos taken in one sitting are alike, so holding out a random few would flatter: later photos
+differ more. A rehearsal enrols photos that belong together, and queries with the others.
 """
 
 import collections

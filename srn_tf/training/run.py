@@ -184,6 +184,6 @@ def train(plan: Plan, runtime: RuntimeConfig, cache_dir: str = "") -> Model:
     except tf.errors.OpError as error:
         raise UserError(
             f"TensorFlow stopped with {type(error).__name__}, as it does when a worker is lost or "
-            "the memory or disk is full; the same command resumes. TF_CPP_MIN_LOG_LEVEL=1 shows more"
+            "the memory or disk is full; the same command resumes"
         ) from error
     return model
