@@ -1,5 +1,6 @@
 """Fits a `Calibration` to the logits of rehearsed enrolments."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -65,8 +66,9 @@ def calibrate(
 ) -> Calibration:
     """Fits a calibration for the `enrolled` classes, each [photos, width].
 
-    Validation classes and the enrolled photos each give a fit, and the more cautious counts. The
-    first cannot know how alike the enrolled classes are; the second may have been trained on.
+    Validation classes and the enrolled photos each give a fit. The first cannot know how alike the
+    enrolled classes are, and the second may have been trained on, so the sharpness is their mean
+    and the threshold the lower.
     """
     classes = list(enrolled.values())
     scorer, sources = _scorer(model, classes), []
@@ -79,9 +81,8 @@ def calibrate(
     thresholds = list(map(_threshold, sources))
     if not model.validation and (not own or own[2] * (1 - KNOWN_SHARE) < 1):
         thresholds.append(_stranger_threshold(scorer, classes, descriptors))
-    sharpness = min(
-        map(_sharpness, sources if len(classes) > 1 else []), default=_UNTRAINED_SHARPNESS
-    )
+    fits = [_sharpness(probes) for probes in sources if len(classes) > 1]
+    sharpness = statistics.geometric_mean(fits or [_UNTRAINED_SHARPNESS])
     return Calibration(scorer.calibration.shot_bonus, sharpness, min(thresholds))
 
 

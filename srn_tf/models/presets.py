@@ -56,11 +56,13 @@ def _pixel_statistics(preset: str) -> dict[str, list[float]]:
     """The mean and deviation that the preset standardises by; ImageNet's, if it names none."""
     import keras_hub
 
-    mean, deviation = Dinov2.pixel_mean, Dinov2.pixel_deviation
+    mean, deviation, converter = Dinov2.pixel_mean, Dinov2.pixel_deviation, None
+    with contextlib.suppress(FileNotFoundError):
+        converter = keras_hub.layers.ImageConverter.from_preset(preset)
     if (path := pathlib.Path(preset, "preprocessor_config.json")).is_file():
         stored = json.loads(path.read_text(encoding="utf-8"))
         mean, deviation = stored.get("image_mean", mean), stored.get("image_std", deviation)
-    elif converter := keras_hub.layers.ImageConverter.from_preset(preset):
+    elif converter:
         scale = np.broadcast_to(1.0 if converter.scale is None else converter.scale, 3)
         offset = np.broadcast_to(0.0 if converter.offset is None else converter.offset, 3)
         mean, deviation = (-offset / scale / 255).tolist(), (1 / scale / 255).tolist()
