@@ -129,6 +129,7 @@ def test_the_untrained_decoder_gives_the_prototype():
         [network_with(name).head for name in ("srn", "proto")],
     )
     for head in heads:
+        head.relation_mix = 0.0  # As it is until validation sets it.
         head.start_from(Start(embeddings(40, WIDTH, seed=3) + 1, np.arange(40) % 4))
     np.testing.assert_allclose(*(head.describe(e, MASK) for head in heads), atol=1e-5)
     np.testing.assert_allclose(*(h.score(e[0], h.describe(e, MASK)) for h in heads), atol=1e-4)
