@@ -1,6 +1,6 @@
 """DINOv2 (Oquab et al., 2023) as flat matrix products, with the weights that keras-hub loads.
 
-keras-hub's own graph gives the same tokens more slowly, and importing it takes seconds.
+A model folder then loads without keras-hub, and the norms and layer scales fold into the matrices.
 """
 
 from typing import Any, Self
