@@ -3,8 +3,6 @@
 `srn_tf.serving.decoding` does the same inside the served graph; a test holds the two together.
 """
 
-import collections
-import concurrent.futures
 import hashlib
 import io
 import os
@@ -18,6 +16,7 @@ from PIL import Image
 
 from tfrecords_tools import files
 from tfrecords_tools.errors import UserError
+from tfrecords_tools.prefetching import map_ahead
 
 MAX_PIXELS = 250_000_000
 """The largest image that is decoded. A 200-megapixel phone photo has 199,756,800."""
@@ -135,13 +134,7 @@ def load_each(images: Iterable[ImageLike], size: int) -> Iterator[np.ndarray | s
         except UnreadableImageError as error:
             return str(error)
 
-    pending: collections.deque[concurrent.futures.Future[np.ndarray | str]] = collections.deque()
-    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        for image in images:
-            pending.append(pool.submit(attempt, image))
-            if len(pending) > 64:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    return map_ahead(attempt, images, threads=min(os.cpu_count() or 1, 16), ahead=64)
 
 
 def digest(pixels: np.ndarray) -> int:

@@ -1,7 +1,5 @@
 """Training input. A step's batch depends on the seed and the step, not on the replicas."""
 
-import collections
-import concurrent.futures
 import functools
 from collections.abc import Callable, Generator
 from typing import Any
@@ -12,6 +10,7 @@ import tensorflow as tf
 from srn_tf.training import augmentation
 from srn_tf.training.config import TrainConfig
 from tfrecords_tools.episodes import EpisodeSampler
+from tfrecords_tools.prefetching import map_ahead
 from tfrecords_tools.records import Split
 
 Batch = dict[str, np.ndarray]
@@ -100,10 +99,4 @@ def feed(
 
         return strategy.experimental_distribute_values_from_function(for_replica)
 
-    pending: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
-    with concurrent.futures.ThreadPoolExecutor(min(len(devices), _STEPS_AHEAD)) as pool:
-        for step in steps:
-            pending.append(pool.submit(distribute, step))
-            if len(pending) > _STEPS_AHEAD:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    return map_ahead(distribute, steps, min(len(devices), _STEPS_AHEAD), _STEPS_AHEAD)
