@@ -10,7 +10,7 @@ from srn_tf import runtime
 from tfrecords_tools import cli
 from tfrecords_tools.options import Flag
 
-_TABLES = ("cifar_fs", "ablation", "fc100", "tiny_imagenet", "omniglot", "photos")
+_TABLES = ("cifar_fs", "resnet12", "ablation", "fc100", "tiny_imagenet", "omniglot", "photos")
 
 
 @cli.command(

@@ -24,11 +24,11 @@ _HEADS = {
     "SR + both (`srn`)": [],
 }
 _ABLATION = _HEADS | {
-    "`srn`, backbone fine-tuned": _FINE_TUNING,
+    "SR + both, relation loss at full weight": ["--relation_weight=1"],
     "SR + Euclidean": ["--relation_weight=0"],
     "RelationNet⁺": ["--head=relation", "--relation_weight=1"],
     "Linear map alone": ["--head=linear"],
-    "`srn_paper`": ["--head=srn_paper"],
+    "`srn_paper`": ["--head=srn_paper", "--l2_weight=0.0001"],
     "SR + Euclidean, N = 4": ["--relation_weight=0", "--basis_size=4"],
     "SR + Euclidean, N = 64": ["--relation_weight=0", "--basis_size=64"],
 }
@@ -51,6 +51,15 @@ def cifar_fs(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
     yield ["SRN", 1, *runs.evaluate(model, "--one_view"), ""]
     for name in tables.BASELINES:
         yield [f"`--baseline={name}`", 2, *runs.evaluate(model, f"--baseline={name}"), ""]
+
+
+def resnet12(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """ResNet-12 on CIFAR-FS."""
+    runs = _cifar_fs(data, work, split)
+    model = runs.train("resnet12", "cifar_fs_resnet12")
+    yield ["Method | 1-shot | 5-shot"]
+    yield ["SRN", *runs.evaluate(model)]
+    yield ["`--baseline=cosine`", *runs.evaluate(model, "--baseline=cosine")]
 
 
 def omniglot(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
@@ -91,13 +100,14 @@ def fc100(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
 
 
 def tiny_imagenet(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
-    """The same recipe on Tiny ImageNet's classes, split as in tieredImageNet."""
+    """The same recipe on Tiny ImageNet's classes, split as in tieredImageNet: 32 px, then 64."""
     source = (
         f"--source={data / 'tiny-imagenet-200/train'}",
         f"--split_dir={data / 'splits/tiny-imagenet'}",
-        "--image_size=32",
     )
-    return _compare_heads(Runs(work / "tiny_imagenet", split, 5, *source), _HEADS, 1)
+    for name, size in (("tiny_imagenet", 32), ("tiny_imagenet_64", 64)):
+        runs = Runs(work / name, split, 5, *source, f"--image_size={size}")
+        yield from _compare_heads(runs, _HEADS, 1)
 
 
 def photos(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
