@@ -13,9 +13,10 @@ setuptools.setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=setuptools.find_packages(include=["tfrecords_tools*", "srn_tf*", "pipeline*"]),
-    package_data={"srn_tf": ["configs/*.flags", "analysis/*.html"]},
+    package_data={"srn_tf": ["configs/*.flags", "report/*.html"]},
     install_requires=[
         "absl-py>=2.5,<3",
+        "ai-edge-litert>=2,<3",
         "apache-beam>=2.79,<3",
         "filelock>=4.7,<5",
         "fsspec>=2026.9",

@@ -6,9 +6,9 @@ Example:
 
 import pathlib
 
-from srn_tf import runtime
-from tfrecords_tools import cli
-from tfrecords_tools.options import Flag
+from srn_tf.runtimes import startup
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
 
 _TABLES = ("cifar_fs", "resnet12", "ablation", "fc100", "tiny_imagenet", "omniglot", "photos")
 
@@ -23,7 +23,7 @@ _TABLES = ("cifar_fs", "resnet12", "ablation", "fc100", "tiny_imagenet", "omnigl
 )
 def main(arguments: cli.Arguments) -> None:
     """Runs the command."""
-    runtime.import_tensorflow()
+    startup.import_tensorflow()
     from benchmarks import tables
 
     data, work = (pathlib.Path(p).resolve() for p in (arguments.data_dir, arguments.work_dir))

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 
 from benchmarks import generated, workers
-from tfrecords_tools import cli
+from tfrecords_tools.common import cli
 
 _QUICK = ("--recipe=cifar_fs_conv4", "--pretrain_steps=0", "--meta_steps=0", "--validations=1")
 

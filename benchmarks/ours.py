@@ -9,13 +9,13 @@ import tensorflow as tf
 
 from benchmarks.workers import Timer, serve, timer
 from srn_tf import Classifier, tables
-from srn_tf.analysis import accuracy
 from srn_tf.classifying.bank import Bank
+from srn_tf.evaluation import accuracy
 from srn_tf.models import presets
-from srn_tf.models.embedding import Embedder
 from srn_tf.models.folder import Model
 from srn_tf.models.network import NetworkSpec
-from srn_tf.serving import saved_model
+from srn_tf.runtimes.embedder import Embedder
+from srn_tf.serving.saved_model import exporting
 from srn_tf.training import batches, loop
 from srn_tf.training.config import RuntimeConfig, TrainConfig
 from srn_tf.training.devices import choose_devices
@@ -78,8 +78,8 @@ def serve_export(
 ) -> Timer:
     """Seconds a batch, from JPEG bytes to the answer, in a session as TF Serving has."""
     with tempfile.TemporaryDirectory() as folder:
-        saved_model.write(_classifier(_model(backbone, size, "srn"), classes), pathlib.Path(folder))
-        call = saved_model.session_caller(tf.compat.v1.Session(graph=tf.Graph()), folder)
+        exporting.write(_classifier(_model(backbone, size, "srn"), classes), pathlib.Path(folder))
+        call = exporting.session_caller(tf.compat.v1.Session(graph=tf.Graph()), folder)
     return timer(functools.partial(call, [pathlib.Path(photo).read_bytes()] * batch), repeats)
 
 

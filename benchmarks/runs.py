@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.workers import command
-from srn_tf.analysis import accuracy, shifts
-from srn_tf.analysis.config import EpisodeConfig
-from srn_tf.models.embedding import Embedder
+from srn_tf.evaluation import accuracy, shifts
+from srn_tf.evaluation.config import EpisodeConfig
 from srn_tf.models.folder import Model
+from srn_tf.runtimes.embedder import Embedder
 from tfrecords_tools.records import Records
 
 

@@ -11,9 +11,9 @@ import shutil
 import time
 
 from benchmarks import generated, workers
-from tfrecords_tools import cli
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
-from tfrecords_tools.options import Flag
 from tfrecords_tools.records import Records
 
 _SHAPES = ((608, 128), (608, 1283), (20_000, 20))

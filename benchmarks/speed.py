@@ -18,9 +18,9 @@ from typing import Any
 
 from benchmarks import workers
 from benchmarks.contests import Contest, Contests
-from srn_tf import runtime
-from tfrecords_tools import cli
-from tfrecords_tools.options import Flag
+from srn_tf.runtimes import startup
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
 
 _logger = logging.getLogger("benchmarks.speed")
 
@@ -71,7 +71,7 @@ def _line(row: dict[str, Any]) -> str:
 )
 def main(arguments: cli.Arguments) -> None:
     """Runs the command."""
-    runtime.import_tensorflow()
+    startup.import_tensorflow()
     from srn_tf.training.devices import fastest_precision
 
     precision, rows = fastest_precision([]), []

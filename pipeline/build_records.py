@@ -8,8 +8,8 @@ Example:
 
 from pipeline.records.build import build_records
 from pipeline.records.config import SourceConfig
-from tfrecords_tools import cli
-from tfrecords_tools.options import Flag
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
 
 OUTPUT_DIR = Flag("output_dir", "", "Folder for the records.", required=True)
 

@@ -7,8 +7,8 @@ Example:
 """
 
 from pipeline.inference import job
-from tfrecords_tools import cli
-from tfrecords_tools.options import Flag
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
 
 
 @cli.command(

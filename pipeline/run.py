@@ -19,9 +19,9 @@ from pipeline.stages.workspace import Workspace
 from srn_tf import flags
 from srn_tf.training import plan
 from srn_tf.training.config import RuntimeConfig, TrainConfig
-from tfrecords_tools import cli, files
-from tfrecords_tools.errors import UserError
-from tfrecords_tools.options import Flag
+from tfrecords_tools.common import cli, outputs
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.common.options import Flag
 from tfrecords_tools.records import Records
 
 
@@ -57,8 +57,8 @@ def main(arguments: cli.Arguments) -> None:
     """Runs the command."""
     run = _prepare(arguments)
     workspace = run.workspace
-    files.make_folder(str(workspace.root))
-    with files.locked(workspace.root):
+    outputs.make_folder(str(workspace.root))
+    with outputs.locked(workspace.root):
         workspace.clear_leftovers()
         run.served = workspace.served()
         if arguments.republish:

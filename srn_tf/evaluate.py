@@ -6,11 +6,12 @@ Example:
 
 import json
 
-from srn_tf import flags, runtime
-from srn_tf.analysis.config import EpisodeConfig, MethodConfig
-from srn_tf.analysis.wording import result_text
+from srn_tf import flags
+from srn_tf.evaluation.config import EpisodeConfig, MethodConfig
+from srn_tf.evaluation.wording import result_text
 from srn_tf.models.card import ModelCard
-from tfrecords_tools import cli
+from srn_tf.runtimes import startup
+from tfrecords_tools.common import cli
 from tfrecords_tools.records import Records
 
 
@@ -28,8 +29,8 @@ def main(arguments: cli.Arguments) -> None:
     config, records = arguments.build(EpisodeConfig), Records(arguments.records_dir)
     records.require_size(ModelCard.read(arguments.model_dir).network["image_size"])
     config.samplers(records[config.split])
-    runtime.import_tensorflow()
-    from srn_tf.analysis.evaluation import evaluate
+    startup.import_tensorflow()
+    from srn_tf.evaluation.evaluation import evaluate
     from srn_tf.models.folder import Model
 
     model, how = Model.load(arguments.model_dir), arguments.build(MethodConfig)

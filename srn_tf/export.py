@@ -9,8 +9,8 @@ import dataclasses
 from srn_tf import flags
 from srn_tf.classifying import arguments as classifier_arguments
 from srn_tf.serving import versions
-from tfrecords_tools import cli
-from tfrecords_tools.options import Flag
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
 
 EXPORT_DIR = Flag("export_dir", "", "Folder of numbered versions.", required=True)
 TOP_K = dataclasses.replace(flags.TOP_K, default=versions.TOP_K)
@@ -24,9 +24,9 @@ def main(arguments: cli.Arguments) -> None:
         versions.refuse_lost_classes(arguments.export_dir, request.class_names)
     with versions.staging(arguments.export_dir) as staged:
         classifier = request.load()
-        from srn_tf.serving import saved_model
+        from srn_tf.serving.saved_model import exporting
 
-        saved_model.write(classifier, staged, arguments.top_k)
+        exporting.write(classifier, staged, arguments.top_k)
         folder = versions.publish(staged, max(versions.listed(arguments.export_dir), default=0) + 1)
     print(f"Exported {folder} with {len(classifier.classes)} classes enrolled")
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tfrecords_tools.options import Flag
+from tfrecords_tools.common.options import Flag
 
 MODEL_DIR = Flag("model_dir", "", "Folder of the model.", required=True)
 OPTIONAL_MODEL_DIR = dataclasses.replace(
@@ -11,13 +11,6 @@ OPTIONAL_MODEL_DIR = dataclasses.replace(
     required=False,
 )
 CACHE_DIR = Flag("cache_dir", "", "Folder that keeps embeddings between runs.")
-CLASS_DEPTH = Flag(
-    "class_depth",
-    0,
-    "Merge folders below this depth: with 1, sku/front and sku/back are the class sku. "
-    "0 makes every folder of images a class.",
-    minimum=0,
-)
 TOP_K = Flag("top_k", 1, "How many classes to give for each image, best first.", minimum=1)
 RECIPE = Flag("recipe", "", "A shipped recipe's name, or a flag file; other flags override it.")
 CONFIRM = Flag(

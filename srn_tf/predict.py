@@ -14,9 +14,9 @@ from srn_tf import flags, tables
 from srn_tf.classifying import arguments as classifier_arguments
 from srn_tf.classifying import bank, predictions, support
 from srn_tf.classifying.predictions import Prediction
-from tfrecords_tools import cli, files
-from tfrecords_tools.errors import UserError, some
-from tfrecords_tools.options import Flag
+from tfrecords_tools.common import cli, csv_files
+from tfrecords_tools.common.errors import UserError, some
+from tfrecords_tools.common.options import Flag
 
 _logger = logging.getLogger("srn_tf.predict")
 
@@ -58,8 +58,8 @@ def main(arguments: cli.Arguments) -> None:
     if arguments.json:
         print(json.dumps({"predictions": [dataclasses.asdict(answer) for answer in answers]}))
     else:
-        files.write_csv(sys.stdout, [predictions.header(top_k)])
-        files.write_csv(sys.stdout, predictions.rows(answers))
+        csv_files.write_csv(sys.stdout, [predictions.header(top_k)])
+        csv_files.write_csv(sys.stdout, predictions.rows(answers))
     # A stray file in a folder is only a warning; a file that was asked for by name is an error.
     if failed and (len(failed) == len(images) or set(failed) & set(arguments.rest)):
         raise UserError(f"could not read {some(failed)}")

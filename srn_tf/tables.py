@@ -24,18 +24,18 @@ PRETRAINED_BACKBONES = {
 """What a preset turns into when it is loaded."""
 
 HEADS = {
-    "srn": "srn_tf.heads.semantic:SemanticHead",
-    "srn_paper": "srn_tf.heads.paper:PaperHead",
-    "proto": "srn_tf.heads.prototype:PrototypeHead",
-    "linear": "srn_tf.heads.linear:LinearHead",
-    "relation": "srn_tf.heads.relation:RelationHead",
+    "srn": "srn_tf.methods.srn.head:SemanticHead",
+    "srn_paper": "srn_tf.methods.srn.paper:PaperHead",
+    "proto": "srn_tf.methods.prototype:PrototypeHead",
+    "linear": "srn_tf.methods.linear:LinearHead",
+    "relation": "srn_tf.methods.relation:RelationHead",
 }
 
 BASELINES = {
-    "cosine": "srn_tf.analysis.baselines:cosine_prototypes",
-    "matching": "srn_tf.analysis.baselines:matching_network",
-    "baseline++": "srn_tf.analysis.baselines:cosine_classifier",
-    "ridge": "srn_tf.analysis.baselines:ridge_regression",
+    "cosine": "srn_tf.evaluation.baselines:cosine_prototypes",
+    "matching": "srn_tf.evaluation.baselines:matching_network",
+    "baseline++": "srn_tf.evaluation.baselines:cosine_classifier",
+    "ridge": "srn_tf.evaluation.baselines:ridge_regression",
 }
 """Methods that need only a backbone's embeddings."""
 

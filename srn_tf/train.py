@@ -4,11 +4,12 @@ Example:
   python -m srn_tf.train --recipe=cifar_fs_conv4 --records_dir=records --model_dir=model
 """
 
-from srn_tf import configs, flags, runtime
+from srn_tf import configs, flags
 from srn_tf.models.card import ModelCard
+from srn_tf.runtimes import startup
 from srn_tf.training.config import RuntimeConfig, TrainConfig
 from srn_tf.training.plan import Plan
-from tfrecords_tools import cli
+from tfrecords_tools.common import cli
 from tfrecords_tools.records import Records
 
 
@@ -28,7 +29,7 @@ def main(arguments: cli.Arguments) -> None:
     if plan.finished:
         card, verb = ModelCard.read(plan.model_dir), "Already trained:"
     else:
-        runtime.import_tensorflow()
+        startup.import_tensorflow()
         from srn_tf.training.run import train
 
         card, verb = (

@@ -10,10 +10,11 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 from pipeline.records.build import build_records
 from pipeline.records.config import SourceConfig
-from srn_tf import runtime, train
+from srn_tf import train
+from srn_tf.runtimes import startup
 from tests import helpers
 
-runtime.import_tensorflow()
+startup.import_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from pipeline import build_records, bulk_infer, run
-from srn_tf import export, predict, report, train
+from srn_tf import export, predict, train
+from srn_tf.report import __main__ as report
 from tests.helpers import QUICK, SIZE, write_class
 
 

@@ -6,7 +6,7 @@ Example:
 
 import json
 
-from tfrecords_tools import cli
+from tfrecords_tools.common import cli
 from tfrecords_tools.records import Records
 
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from tfrecords_tools.errors import UserError, some
+from tfrecords_tools.common.errors import UserError, some
 from tfrecords_tools.records import Split
 
 SMALLEST_CLASS = 2

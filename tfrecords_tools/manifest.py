@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Self
 
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.common.errors import UserError
 
 FILE = "manifest.json"
 FORMAT, FORMAT_VERSION = "srn-tf records", 1
@@ -46,8 +46,8 @@ class Manifest:
             raise UserError(
                 f"{folder} is not a records folder: {reason}; run pipeline.build_records first"
             )
-        return files.read_record(cls, path, FORMAT, FORMAT_VERSION)
+        return formats.read_record(cls, path, FORMAT, FORMAT_VERSION)
 
     def write(self, folder: str) -> None:
         """Replaces the manifest in `folder` in one step."""
-        files.write_record(self, f"{folder}/{FILE}", FORMAT, FORMAT_VERSION)
+        formats.write_record(self, f"{folder}/{FILE}", FORMAT, FORMAT_VERSION)

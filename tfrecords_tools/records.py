@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tfrecords_tools import files, shards, wire
-from tfrecords_tools.errors import UserError
+from tfrecords_tools import shards, wire
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.manifest import Manifest
 
 MEMORY_LIMIT = 512 * 2**20
@@ -60,7 +61,7 @@ class Split:
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of the classes and their pixels, wherever and however they are stored."""
-        return files.fingerprint([self.classes, self.counts.tolist(), self.digests.tolist()])
+        return formats.fingerprint([self.classes, self.counts.tolist(), self.digests.tolist()])
 
     def first_images(self, limit: int, classes: np.ndarray | int | None = None) -> np.ndarray:
         """The numbers of the first `limit` images of each class, or of each of `classes`."""

@@ -8,8 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from tfrecords_tools import files, images, wire
-from tfrecords_tools.errors import UserError
+from tfrecords_tools import wire
+from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import decoding
 
 FILE_NAME = re.compile(r"[a-z]+-[0-9a-f]{16}\.(tfrecord|index\.json)")
 """Matches the files of a shard, the only ones that a build ever deletes."""
@@ -32,7 +34,7 @@ class ShardIndex:
     Attributes:
         classes: class name -> number of images, in the order of the records.
         offsets: the byte at which each record starts, then the size of the file.
-        digests: each image's `images.digest`.
+        digests: each image's `decoding.digest`.
         paths: where each image came from, relative to the source.
         skipped: [path, reason] of each file that could not be read.
     """
@@ -57,7 +59,7 @@ class ShardIndex:
 
     def checksum(self) -> str:
         """A hash of everything that readers rely on."""
-        return files.fingerprint([list(self.classes.items()), self.offsets, self.digests])
+        return formats.fingerprint([list(self.classes.items()), self.offsets, self.digests])
 
 
 def write_shard(stem: str, entries: Iterable[tuple[str, str, np.ndarray | str]]) -> None:
@@ -73,9 +75,9 @@ def write_shard(stem: str, entries: Iterable[tuple[str, str, np.ndarray | str]])
             file.write(record)
             index.classes[class_name] = index.classes.get(class_name, 0) + 1
             index.offsets.append(index.offsets[-1] + len(record))
-            index.digests.append(images.digest(pixels))
+            index.digests.append(decoding.digest(pixels))
             index.paths.append(path)
-    with files.replacing(index_path) as file:
+    with outputs.replacing(index_path) as file:
         file.write(json.dumps(vars(index)).encode())
 
 
@@ -84,7 +86,7 @@ def verify_shard(stem: str, size: int, checksum: str | None = None) -> ShardInde
     index, path = ShardIndex.read(stem, checksum), shard_files(stem)[0]
     try:
         with files.filesystem(path).open(path, "rb") as file:
-            found = [images.digest(wire.example_pixels(p, size)) for p in wire.payloads(file)]
+            found = [decoding.digest(wire.example_pixels(p, size)) for p in wire.payloads(file)]
     except (OSError, ValueError) as error:
         raise damaged(path, getattr(error, "strerror", error)) from error
     if found != index.digests:

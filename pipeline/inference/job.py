@@ -10,8 +10,9 @@ from srn_tf.classifying import predictions
 from srn_tf.classifying.predictions import Prediction
 from srn_tf.serving import versions
 from srn_tf.serving.versions import ExportInfo
-from tfrecords_tools import files, folders
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import csv_files, files, outputs
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import folders
 
 _PIXELS_PER_TASK, _MOST_PER_TASK = 12_000_000, 256
 
@@ -38,9 +39,9 @@ def label_folder(export_dir: str, source: str, output: str, beam: Sequence[str])
     if not info.classes:
         raise UserError(f"{version_dir} has no enrolled classes; export with --support_dir")
     paths, output = folders.image_paths(files.absolute(source)), files.absolute(output)
-    files.prepare_output(output, ".csv")
+    outputs.prepare_output(output, ".csv")
     scratch = f"{posixpath.dirname(output)}/.labelling-{uuid.uuid4().hex}"
-    files.make_folder(scratch)
+    outputs.make_folder(scratch)
     try:
         step, tasks = min(_MOST_PER_TASK, _PIXELS_PER_TASK // info.image_size**2), []
         for first in range(0, len(paths), step):
@@ -53,12 +54,12 @@ def label_folder(export_dir: str, source: str, output: str, beam: Sequence[str])
         jobs.run_pipeline(tasks, steps.label_chunks(version_dir, info.image_size), beam)
         skipped: list[list[str]] = []
         rows = predictions.rows(_results(tasks, skipped))
-        with files.replacing(output, "w", encoding="utf-8", newline="") as file:
-            files.write_csv(file, [predictions.header()])
-            files.write_csv(file, (row[:4] for row in rows))
+        with outputs.replacing(output, "w", encoding="utf-8", newline="") as file:
+            csv_files.write_csv(file, [predictions.header()])
+            csv_files.write_csv(file, (row[:4] for row in rows))
             if len(skipped) == len(paths):
                 raise UserError(f"no file is readable, such as {': '.join(skipped[0])}")
-        files.replace_csv(skipped_path(output), [["path", "reason"], *skipped])
+        csv_files.replace_csv(skipped_path(output), [["path", "reason"], *skipped])
     finally:
-        files.remove_tree(scratch)
+        outputs.remove_tree(scratch)
     return len(paths) - len(skipped), len(skipped)

@@ -9,9 +9,10 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.ml.inference import base
 
-from srn_tf import runtime
 from srn_tf.classifying.predictions import Prediction
-from tfrecords_tools import files, images
+from srn_tf.runtimes import startup
+from tfrecords_tools.common import files, outputs
+from tfrecords_tools.images import decoding
 
 _PIXELS_PER_CALL = 400_000
 
@@ -21,7 +22,7 @@ Chunk = tuple[str, list[str], list[np.ndarray | str]]
 
 def _decode(task: str, size: int) -> Chunk:
     paths = json.loads(files.read(task))
-    return task, paths, list(images.load_each(paths, size))
+    return task, paths, list(decoding.load_each(paths, size))
 
 
 class ExportHandler(base.ModelHandler):  # Beam's own needs tensorflow_hub, and takes no signature.
@@ -33,7 +34,7 @@ class ExportHandler(base.ModelHandler):  # Beam's own needs tensorflow_hub, and 
 
     def load_model(self) -> Any:
         """Loads the export, once for each worker process."""
-        runtime.import_tensorflow()
+        startup.import_tensorflow()
         import tensorflow as tf
 
         return tf.saved_model.load(self._version_dir)
@@ -77,7 +78,7 @@ def _predictions(signature: Any, paths: Any, items: Any) -> Iterator[Prediction]
 
 def _write(result: tuple[str, list[Prediction]]) -> None:
     task, predictions = result
-    with files.replacing(f"{task}.done") as file:
+    with outputs.replacing(f"{task}.done") as file:
         file.write(json.dumps([dataclasses.astuple(p) for p in predictions]).encode())
 
 

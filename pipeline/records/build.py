@@ -9,8 +9,10 @@ from pipeline.records.config import SourceConfig
 from pipeline.runners import jobs
 from pipeline.sources import find_dataset
 from pipeline.sources.source import Request, Source, Spool
-from tfrecords_tools import files, folders, manifest, shards
-from tfrecords_tools.errors import UserError, some
+from tfrecords_tools import manifest, shards
+from tfrecords_tools.common import csv_files, files, outputs
+from tfrecords_tools.common.errors import UserError, some
+from tfrecords_tools.images import folders
 from tfrecords_tools.manifest import Manifest
 from tfrecords_tools.records import Records
 
@@ -80,13 +82,13 @@ def _check_failures(total: int, skipped: list[list[str]], listing: str) -> None:
 def _commit(output: str, staged: list[str], result: Manifest) -> None:
     system, staging = files.filesystem(output), f"{output}/{_STAGING}"
     for name in staged:
-        files.move(f"{staging}/{name}", f"{output}/{name}")
+        outputs.move(f"{staging}/{name}", f"{output}/{name}")
     result.write(output)
     live = {name for split in result.shards.values() for name in split}
     for name in map(posixpath.basename, system.ls(output, detail=False)):
         if shards.FILE_NAME.fullmatch(name) and name.partition(".")[0] not in live:
             system.rm_file(f"{output}/{name}")
-    files.remove_tree(staging)
+    outputs.remove_tree(staging)
 
 
 def _write_shards(
@@ -108,7 +110,7 @@ def _build(
     config: SourceConfig, output: str, beam: Sequence[str], keep_unlisted: bool, exclude: str
 ) -> None:
     earlier, staging = _earlier_splits(output), f"{output}/{_STAGING}"
-    files.make_folder(staging)
+    outputs.make_folder(staging)
     source = _read_source(config, staging, (exclude or output,))
     if config.split_dir:
         listed = splits.read_split_dir(files.absolute(config.split_dir))
@@ -132,7 +134,7 @@ def _build(
         checksums[name] = index.checksum()
         skipped += index.skipped
         present.update(index.classes)
-    files.replace_csv(f"{staging}/{_SKIPPED}", [["path", "reason"], *sorted(skipped)])
+    csv_files.replace_csv(f"{staging}/{_SKIPPED}", [["path", "reason"], *sorted(skipped)])
     _check_failures(sum(map(len, every_plan.values())), skipped, f"{staging}/{_SKIPPED}")
     wanted = (name for names in members.values() for name in names)
     source.left_out += [f"{name}: no readable image" for name in wanted if name not in present]
@@ -172,7 +174,7 @@ def build_records(
     check_source(config, output_dir)
     jobs.check_options(beam)
     output = files.absolute(output_dir)
-    files.make_folder(output)
-    with files.locked(output):
+    outputs.make_folder(output)
+    with outputs.locked(output):
         _build(config, output, beam, keep_unlisted, exclude)
     return Records(output)

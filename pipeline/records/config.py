@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from srn_tf import flags
-from tfrecords_tools.options import Config, option
+from tfrecords_tools.common.options import option
+from tfrecords_tools.images.labelled import LabelConfig
 
 
 @dataclasses.dataclass(frozen=True)
-class SourceConfig(Config):
+class SourceConfig(LabelConfig):
     """Which images to convert, and how."""
 
     source: str = option(
@@ -23,5 +23,4 @@ class SourceConfig(Config):
     )
     split_dir: str = option("", "Folder with train.txt, val.txt and test.txt, a class a line.")
     split_seed: int = option(0, "Seed of the automatic split of classes.", minimum=0)
-    class_depth: int = option(0, flags.CLASS_DEPTH.help, minimum=0)
     crop: bool = option(False, "Crop each CUB image to its bounding box.")

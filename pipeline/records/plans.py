@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pipeline.sources.source import ImageRef, Source
-from tfrecords_tools import files, images, shards
+from tfrecords_tools import shards
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.images import decoding
 
 Plan = list[tuple[str, ImageRef]]
 """The (class name, image) entries of one shard."""
@@ -29,7 +31,7 @@ def _group(classes: Mapping[str, list[ImageRef]], size: int) -> Iterator[Plan]:
                 plan, weight = [], 0
             plan.append((name, image))
             weight += image.size + size * size * 3 + _BYTES_PER_IMAGE
-        if int(files.fingerprint(name), 16) % _SHARD_BYTES < weight:
+        if int(formats.fingerprint(name), 16) % _SHARD_BYTES < weight:
             yield plan
             plan = []
     if plan:
@@ -41,7 +43,7 @@ def plan_shards(source: Source, names: list[str], split: str, size: int) -> dict
     plans = {}
     for plan in _group({name: source.classes[name] for name in names}, size):
         inputs = [(name, image._replace(inside=None)) for name, image in plan]
-        plans[f"{split}-{files.fingerprint([size, inputs])}"] = plan
+        plans[f"{split}-{formats.fingerprint([size, inputs])}"] = plan
     return plans
 
 
@@ -57,8 +59,8 @@ def _pixels(root: str, size: int, image: ImageRef) -> np.ndarray | str:
         file, offset = image.inside
         stored = files.read(file, offset, offset + image.size)
     try:
-        pixels = images.load(stored, size, image.box)
-    except images.UnreadableImageError as error:
+        pixels = decoding.load(stored, size, image.box)
+    except decoding.UnreadableImageError as error:
         return str(error)
     return np.rot90(pixels, image.quarter_turns) if image.quarter_turns else pixels
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 
 from pipeline.sources import archives
 from pipeline.sources.source import Source
-from tfrecords_tools import files, folders
-from tfrecords_tools.errors import UserError, some
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.common.errors import UserError, some
+from tfrecords_tools.images import folders
 
 _logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def deal(
     """
     assigned = dict(earlier)
     counts = collections.Counter(assigned[key] for key in keys if key in assigned)
-    for key in sorted(set(keys) - set(assigned), key=lambda key: files.fingerprint([seed, key])):
+    for key in sorted(set(keys) - set(assigned), key=lambda key: formats.fingerprint([seed, key])):
         assigned[key] = min(shares, key=lambda split: (counts[split] + 0.5) / shares[split])
         counts[assigned[key]] += 1
     return assigned

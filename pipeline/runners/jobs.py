@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipeline.runners import local, shipping
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 # `DirectRunner` would download a Prism binary, so it stands for the runner that needs none.
 _LOCAL_RUNNERS = ("", "directrunner", "fnapirunner")

@@ -15,7 +15,7 @@ from pipeline.sources import (
     tiered_imagenet,
 )
 from pipeline.sources.source import Request, Source
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

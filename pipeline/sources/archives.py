@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.sources.source import Request, Source
-from tfrecords_tools import files, folders, layouts
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import folders, layouts
 from tfrecords_tools.manifest import SPLITS
 
 _ALLOWED = {

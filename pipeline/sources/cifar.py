@@ -2,7 +2,7 @@
 
 from pipeline.sources import archives, folder, tfds
 from pipeline.sources.source import Request, Source
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 _NAMESPACE = "cifar100"
 

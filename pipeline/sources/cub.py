@@ -4,9 +4,9 @@ import dataclasses
 
 from pipeline.sources import folder
 from pipeline.sources.source import Request, Source
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
-from tfrecords_tools.images import Box
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images.decoding import Box
 
 _SPLIT_BY_POSITION = ("train", "val", "train", "test")
 

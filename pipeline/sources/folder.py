@@ -4,12 +4,13 @@ import posixpath
 
 from pipeline.sources import label_table
 from pipeline.sources.source import ImageRef, Request, Source
-from tfrecords_tools import files, folders, layouts
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.images import folders, layouts
 
 
 def read(request: Request) -> Source:
     """Reads the user's own images."""
-    root, namespace = request.root, f"folder-{files.fingerprint(request.root)}"
+    root, namespace = request.root, f"folder-{formats.fingerprint(request.root)}"
     if folders.suffix(root) in ("csv", "tsv", "txt") and files.filesystem(root).isfile(root):
         source = Source(posixpath.dirname(root), namespace)
         label_table.add_rows(source, root)
@@ -18,7 +19,7 @@ def read(request: Request) -> Source:
 
 
 def read_class_folders(request: Request, namespace: str) -> Source:
-    """Reads the class folders under the request's root; see `tfrecords_tools.layouts`."""
+    """Reads the class folders under the request's root; see `tfrecords_tools.images.layouts`."""
     tree = folders.scan(request.root, request.exclude)
     layout = layouts.read_layout(request.root, tree, request.class_depth)
     source = Source(request.root, namespace, left_out=layout.left_out)

@@ -6,8 +6,9 @@ import posixpath
 import re
 
 from pipeline.sources.source import ImageRef, Source
-from tfrecords_tools import files, folders
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import folders
 
 _PATH_HEADINGS = set("path filepath file filename image imagepath imagename photo".split())
 _LABEL_HEADINGS = set("label labels class classname category".split())

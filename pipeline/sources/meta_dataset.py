@@ -5,9 +5,10 @@ import json
 from collections.abc import Iterator
 
 from pipeline.sources.source import ImageRef, Request, Source, embedded
-from srn_tf import runtime
-from tfrecords_tools import files, wire
-from tfrecords_tools.errors import UserError
+from srn_tf.runtimes import startup
+from tfrecords_tools import wire
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.common.errors import UserError
 
 _SPLITS = {"TRAIN": "train", "VALID": "val", "TEST": "test"}
 
@@ -38,8 +39,8 @@ def read(request: Request) -> Source:
         names = [spec["class_names"][str(number)] for number in range(len(splits))]
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} needs `classes_per_split` and `class_names`: {error}") from error
-    runtime.import_tensorflow()
-    source = Source(request.root, f"meta_dataset-{spec.get('name', files.fingerprint(names))}")
+    startup.import_tensorflow()
+    source = Source(request.root, f"meta_dataset-{spec.get('name', formats.fingerprint(names))}")
     uses = collections.Counter(names)
     for number, (name, split) in enumerate(zip(names, splits, strict=True)):
         for image in _images(request.root, f"{number}.tfrecords"):

@@ -2,8 +2,8 @@
 
 from pipeline.sources import archives, folder, label_table
 from pipeline.sources.source import Request, Source
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError
 
 NAMESPACE = "imagenet"
 

@@ -1,8 +1,8 @@
 """Omniglot (Lake et al., 2015) in the split of Vinyals et al. (2016); rotations are classes."""
 
 from pipeline.sources.source import ImageRef, Request, Source
-from tfrecords_tools import folders
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import folders
 
 _VAL_ALPHABETS = {"Armenian", "Bengali", "Early_Aramaic", "Hebrew", "Mkhedruli_(Georgian)"}
 _TEST_ALPHABETS = set(

@@ -6,8 +6,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from tfrecords_tools.errors import UserError
-from tfrecords_tools.images import Box
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images.decoding import Box
 
 
 class ImageRef(NamedTuple):

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from pipeline.sources.source import Request, Source
-from srn_tf import runtime
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from srn_tf.runtimes import startup
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError
 
 _logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def _feature(info: Any, kind: type, position: int) -> str:
 
 def read_builder(request: Request, name: str) -> Source:
     """Reads `name` from the data folder that is the request's root, or from TFDS's default."""
-    runtime.import_tensorflow()
+    startup.import_tensorflow()
     import tensorflow_datasets as tfds
 
     try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.sources import archives, mini_imagenet
 from pipeline.sources.source import Request, Source
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 
 def _images(path: str) -> Iterator[bytes | np.ndarray]:

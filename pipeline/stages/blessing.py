@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from srn_tf.analysis import accuracy, baselines, evaluation
-from srn_tf.models.embedding import Embedder
+from srn_tf.evaluation import accuracy, baselines, evaluation
 from srn_tf.models.folder import Model
+from srn_tf.runtimes.embedder import Embedder
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec, usable_classes
 from tfrecords_tools.records import Split
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 from pipeline.stages import data_stages
 from pipeline.stages.state import Run
-from srn_tf import runtime
+from srn_tf.runtimes import startup
 
 
 def _stages() -> Iterator[Callable[[Run], None]]:
     yield data_stages.generate_examples
     yield data_stages.validate_examples
     yield data_stages.plan_training
-    runtime.import_tensorflow()
+    startup.import_tensorflow()
     from pipeline.stages import model_stages
 
     yield model_stages.train_model

@@ -7,7 +7,7 @@ from pipeline.stages import settings, statistics
 from pipeline.stages.state import Run
 from srn_tf import tables
 from srn_tf.training.plan import Plan
-from tfrecords_tools import files
+from tfrecords_tools.common import files, outputs
 from tfrecords_tools.episodes import usable_classes
 
 _FEWEST_CLASSES = {"train": 5, "val": 2}
@@ -50,5 +50,5 @@ def plan_training(run: Run) -> None:
         return
     for earlier in run.workspace.training.glob("*"):
         if earlier.name != run.training_key:
-            files.remove_tree(earlier)
+            outputs.remove_tree(earlier)
     run.plan = Plan(run.config, run.records, run.workspace.training / run.training_key)

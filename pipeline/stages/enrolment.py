@@ -11,10 +11,10 @@ from pipeline.stages.workspace import Version
 from srn_tf.classifying import rehearsal
 from srn_tf.classifying.bank import Bank
 from srn_tf.classifying.classifier import Classifier
-from srn_tf.models.embedding import Embedder
 from srn_tf.models.folder import Model
-from tfrecords_tools import files
-from tfrecords_tools.errors import some
+from srn_tf.runtimes.embedder import Embedder
+from tfrecords_tools.common import outputs
+from tfrecords_tools.common.errors import some
 from tfrecords_tools.records import Records, Split
 
 _CONFUSED_SHARE, _NOTABLE_DROP = 0.25, 0.25
@@ -65,7 +65,7 @@ def changes(new: Version, served: Version | None) -> list[str]:
 
 def write_examples(split: Split, folder: pathlib.Path) -> None:
     """Saves an unenrolled image of a few of a benchmark's enrolled classes, to try `predict` on."""
-    files.make_folder(str(folder))
+    outputs.make_folder(str(folder))
     for position in np.flatnonzero(split.counts > statistics.EXAMPLE_SHOTS)[:8]:
         pixels = split.read(split.starts[position : position + 1] + statistics.EXAMPLE_SHOTS)
         name = "".join(c if c.isalnum() else "_" for c in split.classes[position])[:100]

@@ -7,11 +7,13 @@ from pipeline.stages import blessing, enrolment, workspace
 from pipeline.stages.state import Run
 from pipeline.stages.workspace import Version
 from srn_tf import tables
-from srn_tf.analysis import evaluation, page
-from srn_tf.analysis.config import REPORT_EPISODES, EpisodeConfig
+from srn_tf.evaluation import evaluation
+from srn_tf.evaluation.config import REPORT_EPISODES, EpisodeConfig
 from srn_tf.models import card, presets
 from srn_tf.models.folder import Model
-from srn_tf.serving import saved_model, versions
+from srn_tf.report import page
+from srn_tf.serving import versions
+from srn_tf.serving.saved_model import exporting
 from srn_tf.training.loop import DivergedError
 from srn_tf.training.run import train
 from tfrecords_tools.episodes import usable_classes
@@ -103,8 +105,8 @@ def push(run: Run) -> None:
         run.status = "unchanged"
         return
     with versions.staging(run.workspace.serving) as staged:
-        saved_model.write(run.classifier, staged)
-        saved_model.validate(run.classifier, staged)
+        exporting.write(run.classifier, staged)
+        exporting.validate(run.classifier, staged)
         _keep_weights(run)
         _write_history(run)
         versions.publish(staged, run.version.number)

@@ -10,8 +10,8 @@ from pipeline.records.config import SourceConfig
 from pipeline.sources import DATASETS, find_dataset
 from srn_tf import configs
 from srn_tf.training.config import TrainConfig
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.common.errors import UserError
 
 FILE = "run.json"
 _FORMAT, _FORMAT_VERSION = "srn-tf pipeline", 1
@@ -53,7 +53,7 @@ class Settings:
             ]
             source["image_size"] = source.get("image_size") or [*suited, dataset][0].image_size
             return cls(vars(SourceConfig(**source)), recipe or dataset.recipe, dict(overrides))
-        earlier = files.read_record(cls, root / FILE, _FORMAT, _FORMAT_VERSION)
+        earlier = formats.read_record(cls, root / FILE, _FORMAT, _FORMAT_VERSION)
         for name in _FIXED:
             if source.get(name, earlier.source[name]) != earlier.source[name]:
                 raise UserError(
@@ -65,7 +65,7 @@ class Settings:
 
     def save(self, root: pathlib.Path) -> None:
         """Remembers the settings."""
-        files.write_record(self, root / FILE, _FORMAT, _FORMAT_VERSION)
+        formats.write_record(self, root / FILE, _FORMAT, _FORMAT_VERSION)
 
     def source_config(self) -> SourceConfig:
         """The settings of the records."""

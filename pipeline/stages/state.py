@@ -11,7 +11,7 @@ from pipeline.stages.workspace import BANK, Version, Workspace
 from srn_tf.classifying.bank import Bank
 from srn_tf.training.config import RuntimeConfig, TrainConfig
 from srn_tf.training.plan import Plan, run_meaning
-from tfrecords_tools import files
+from tfrecords_tools.common import formats
 from tfrecords_tools.records import Records, Split
 
 if TYPE_CHECKING:
@@ -70,11 +70,11 @@ class Run:
     @functools.cached_property
     def training_key(self) -> str:
         """A hash of everything that training depends on."""
-        return files.fingerprint(run_meaning(self.config, self.records))
+        return formats.fingerprint(run_meaning(self.config, self.records))
 
     @functools.cached_property
     def inputs_key(self) -> str:
         """A hash of everything that a version depends on."""
-        return files.fingerprint(
+        return formats.fingerprint(
             [self.training_key, [s.fingerprint for s in self.records.splits()]]
         )

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tfrecords_tools.common.errors import some
 from tfrecords_tools.episodes import SMALLEST_CLASS
-from tfrecords_tools.errors import some
 from tfrecords_tools.records import Records, Split
 
 EXAMPLE_SHOTS = 5

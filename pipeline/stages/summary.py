@@ -9,8 +9,8 @@ from typing import Any
 from pipeline.stages import workspace
 from pipeline.stages.state import Run
 from pipeline.stages.workspace import Version
-from srn_tf.analysis.wording import result_text
-from tfrecords_tools.errors import some
+from srn_tf.evaluation.wording import result_text
+from tfrecords_tools.common.errors import some
 
 
 def summarise(run: Run, version: Version) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from pipeline.stages import settings
 from srn_tf.models import card
 from srn_tf.models.card import ModelCard
 from srn_tf.serving import versions
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError, some
+from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common.errors import UserError, some
 
 _FORMAT, _FORMAT_VERSION = "srn-tf version", 1
 BANK, REPORT = "bank.npz", "report.html"
@@ -68,7 +68,7 @@ class Workspace:
     def clear_leftovers(self) -> None:
         """Removes what a killed run was staging. Call it under the lock."""
         for folder in self.serving.glob(f"{versions.STAGING_PREFIX}*"):
-            files.remove_tree(folder)
+            outputs.remove_tree(folder)
 
     def next_number(self) -> int:
         """A number that was never used, even by a version that is gone."""
@@ -78,13 +78,13 @@ class Workspace:
     def record(self, version: Version) -> None:
         """Writes a version's description. This comes before it is published."""
         path = self.history(version.number) / "version.json"
-        files.write_record(version, path, _FORMAT, _FORMAT_VERSION)
+        formats.write_record(version, path, _FORMAT, _FORMAT_VERSION)
 
     def pushed(self) -> dict[int, Version]:
         """The pipeline's versions that are still in `serving/`, in order."""
         paths = {n: self.history(n) / "version.json" for n in versions.listed(self.serving)}
         return {
-            number: files.read_record(Version, path, _FORMAT, _FORMAT_VERSION)
+            number: formats.read_record(Version, path, _FORMAT, _FORMAT_VERSION)
             for number, path in paths.items()
             if path.exists()
         }
@@ -101,13 +101,13 @@ class Workspace:
         """Makes `model/`, `bank.npz` and `report.html` those of `version`, even after a crash."""
         model, fresh = self.root / "model", self.root / ".model"
         if not card.is_model_folder(model) or ModelCard.read(model).fingerprint != version.weights:
-            files.remove_tree(fresh)
+            outputs.remove_tree(fresh)
             shutil.copytree(self.weights(version.weights), fresh)
             (model / card.FILE).unlink(missing_ok=True)
-            files.remove_tree(model)
+            outputs.remove_tree(model)
             fresh.rename(model)
         for name in (BANK, REPORT):
-            with files.replacing(self.root / name) as file:
+            with outputs.replacing(self.root / name) as file:
                 file.write((self.history(version.number) / name).read_bytes())
 
     def republish(self, number: int) -> Version:
@@ -138,4 +138,4 @@ class Workspace:
         needed = {version.weights for version in self.pushed().values()}
         for folder in (self.root / "weights").glob("*"):
             if folder.name not in needed:
-                files.remove_tree(folder)
+                outputs.remove_tree(folder)

@@ -6,7 +6,7 @@ from typing import Any
 from keras import ops
 
 from srn_tf.backbones.backbone import Backbone, Tensor
-from srn_tf.backbones.conv_norm import ConvNorm, pooled_side
+from srn_tf.backbones.layers.conv_norm import ConvNorm, pooled_side
 
 
 class Conv4(Backbone):

@@ -5,7 +5,7 @@ from typing import Any
 from keras import ops
 
 from srn_tf.backbones.backbone import Backbone, Tensor
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 
 def _names_code(value: Any) -> bool:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import ops
 
 from srn_tf.backbones.backbone import Backbone, Tensor
-from srn_tf.backbones.conv_norm import ConvNorm
+from srn_tf.backbones.layers.conv_norm import ConvNorm
 
 
 def drop_block(maps: Tensor, rate: float, seed: Tensor) -> Tensor:

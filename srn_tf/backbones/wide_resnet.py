@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from srn_tf.backbones.backbone import Backbone, Tensor
-from srn_tf.backbones.batch_norm import BatchNorm
-from srn_tf.backbones.conv_norm import ConvNorm, add_kernel
-from srn_tf.backbones.convolution import convolve
+from srn_tf.backbones.layers.batch_norm import BatchNorm
+from srn_tf.backbones.layers.conv_norm import ConvNorm, add_kernel
+from srn_tf.backbones.layers.convolution import convolve
 
 
 class PreActivationBlock(keras.layers.Layer):

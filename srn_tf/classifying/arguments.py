@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from srn_tf import flags, runtime
+from srn_tf import flags
 from srn_tf.classifying import support
 from srn_tf.classifying.bank import Bank
 from srn_tf.models.card import ModelCard
-from tfrecords_tools import cli, folders
-from tfrecords_tools.options import Flag
+from srn_tf.runtimes import startup
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.options import Flag
+from tfrecords_tools.images import folders
+from tfrecords_tools.images.labelled import LabelConfig
 
 if TYPE_CHECKING:
     from srn_tf.classifying.classifier import Classifier
@@ -16,7 +19,7 @@ FLAGS = (
     flags.OPTIONAL_MODEL_DIR,
     Flag("support_dir", "", "Classes to enrol: a folder of images per class."),
     Flag("bank", "", "Classes to enrol: a saved class bank. --support_dir adds to it."),
-    flags.CLASS_DEPTH,
+    LabelConfig,
     flags.CACHE_DIR,
 )
 
@@ -29,13 +32,13 @@ class Request:
         if arguments.model_dir:
             ModelCard.read(arguments.model_dir)
         self._bank = Bank.load(arguments.bank) if arguments.bank else None
-        self._photos = support.class_folders(folder, arguments.class_depth) if folder else {}
+        self._photos = support.class_folders(folder, arguments.build(LabelConfig)) if folder else {}
         self.class_names = {*self._photos, *(self._bank.classes if self._bank else ())}
         folders.require_choice(self.class_names)
 
     def load(self, precision: str = "float32") -> "Classifier":
         """Loads the model and enrols the classes."""
-        runtime.import_tensorflow()
+        startup.import_tensorflow()
         from srn_tf.classifying.classifier import Classifier
         from srn_tf.models import presets
 

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 
 from srn_tf.models.arrays import load_arrays, save_arrays
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, outputs
+from tfrecords_tools.common.errors import UserError
 
 FORMAT, FORMAT_VERSION = "srn-tf class bank", 1
 
 
 def prepare_target(path: files.PathLike) -> None:
-    """Like `files.prepare_output`; a bank may have any name, so its contents decide."""
-    files.prepare_output(path)
+    """Like `outputs.prepare_output`; a bank may have any name, so its contents decide."""
+    outputs.prepare_output(path)
     if os.path.exists(path) and os.path.getsize(path):
         try:
             load_arrays(path, FORMAT, FORMAT_VERSION)

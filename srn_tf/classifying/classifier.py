@@ -15,11 +15,12 @@ from srn_tf.classifying.enrolment import Enrolment
 from srn_tf.classifying.predictions import Prediction
 from srn_tf.classifying.support import Images
 from srn_tf.models import presets
-from srn_tf.models.embedding import Embedder
 from srn_tf.models.folder import Model
-from tfrecords_tools import files, folders
-from tfrecords_tools.errors import UserError, some
-from tfrecords_tools.images import ImageLike
+from srn_tf.runtimes.embedder import Embedder
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError, some
+from tfrecords_tools.images import folders
+from tfrecords_tools.images.decoding import ImageLike
 
 _logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from srn_tf.classifying.calibration import Calibration
-from srn_tf.heads.head import Head
+from srn_tf.methods.head import Head
 from srn_tf.models.folder import Model
 
 _PROBES = 1500

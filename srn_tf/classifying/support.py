@@ -2,15 +2,16 @@
 
 import logging
 import os
-import posixpath
 from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
 
-from tfrecords_tools import files, folders, layouts
-from tfrecords_tools.errors import some
-from tfrecords_tools.images import ImageLike
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import some
+from tfrecords_tools.images import folders
+from tfrecords_tools.images.decoding import ImageLike
+from tfrecords_tools.images.labelled import LabelConfig, read_labelled
 
 _logger = logging.getLogger(__name__)
 
@@ -30,14 +31,11 @@ def expand(images: Images) -> list[ImageLike]:
     return [image for item in images for image in expand(item)]
 
 
-def class_folders(support_dir: files.PathLike, class_depth: int = 0) -> dict[str, list[str]]:
-    """Class name -> image paths, named as `pipeline.build_records` names them."""
-    root = os.fspath(support_dir)
-    tree = folders.scan(root)
-    layout = layouts.read_layout(root, tree, class_depth)
-    if layout.left_out:
-        _logger.warning("Left out of %s: %s", root, some(layout.left_out))
-    return {
-        name: [posixpath.join(root, *at, f.name) for at in layout.folders[key] for f in tree[at]]
-        for key, name in folders.unique_names(layout.folders).items()
-    }
+def class_folders(
+    source: files.PathLike, config: LabelConfig | None = None
+) -> dict[str, list[str]]:
+    """Class name -> image paths. Whatever the source holds besides is logged."""
+    found = read_labelled(source, config)
+    if found.left_out:
+        _logger.warning("Left out of %s: %s", source, some(found.left_out))
+    return found.classes

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from srn_tf.training.config import TrainConfig
-from tfrecords_tools import cli
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import cli
+from tfrecords_tools.common.errors import UserError
 
 
 def recipes() -> dict[str, pathlib.Path]:

@@ -5,7 +5,7 @@ Example:
 """
 
 from srn_tf.configs import recipes
-from tfrecords_tools import cli
+from tfrecords_tools.common import cli
 
 
 @cli.command(__doc__)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common.errors import UserError
 
 
 def save_arrays(
@@ -15,7 +15,7 @@ def save_arrays(
 ) -> None:
     """Replaces `path`, in one step, with a NumPy `.npz` archive in the format `kind`."""
     text = json.dumps({"format": kind, "format_version": version, **header})
-    with files.replacing(path) as file:
+    with outputs.replacing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
@@ -29,4 +29,4 @@ def load_arrays(
             header = json.loads(arrays.pop("header").tobytes())
         except Exception as error:  # A damaged archive raises many kinds of error.
             raise UserError(f"{path} is damaged, or not in the {kind} format") from error
-    return files.check_version(header, kind, version, path), arrays
+    return formats.check_version(header, kind, version, path), arrays

@@ -4,8 +4,8 @@ import dataclasses
 import os
 from typing import Any, Self
 
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, formats
+from tfrecords_tools.common.errors import UserError
 
 FILE, WEIGHTS, DATA = "model.json", "network.weights.h5", "data.npz"
 FORMAT, FORMAT_VERSION = "srn-tf model", 1
@@ -46,8 +46,8 @@ class ModelCard:
             if os.path.isdir(os.path.join(folder, "checkpoints")):
                 reason = "its training has not finished; run the same srn_tf.train again"
             raise UserError(f"{folder} is not a model folder: {reason}")
-        return files.read_record(cls, os.path.join(folder, FILE), FORMAT, FORMAT_VERSION)
+        return formats.read_record(cls, os.path.join(folder, FILE), FORMAT, FORMAT_VERSION)
 
     def write(self, folder: files.PathLike) -> None:
         """Replaces the card in `folder` in one step."""
-        files.write_record(self, os.path.join(folder, FILE), FORMAT, FORMAT_VERSION)
+        formats.write_record(self, os.path.join(folder, FILE), FORMAT, FORMAT_VERSION)

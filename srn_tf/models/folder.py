@@ -10,8 +10,8 @@ from srn_tf.models import card
 from srn_tf.models.arrays import load_arrays, save_arrays
 from srn_tf.models.card import ModelCard
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, outputs
+from tfrecords_tools.common.errors import UserError
 
 
 def _no_images() -> np.ndarray:
@@ -52,7 +52,7 @@ class Model:
 
     def save(self, folder: files.PathLike) -> None:
         """Writes the model's three files, the card last."""
-        files.make_folder(os.fspath(folder))
+        outputs.make_folder(os.fspath(folder))
         path = os.path.join(folder, card.WEIGHTS)
         self.network.save_weights(path)
         with open(path, "rb+") as file:

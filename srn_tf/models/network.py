@@ -12,9 +12,9 @@ from keras import ops
 
 from srn_tf import tables
 from srn_tf.backbones.backbone import Backbone, Tensor
-from srn_tf.heads.head import Head
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from srn_tf.methods.head import Head
+from tfrecords_tools.common import formats
+from tfrecords_tools.common.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,9 +98,9 @@ class SemanticRegularizationNetwork(keras.Model):
         made_by = [spec.backbone, spec.image_size, spec.mirror_average]
         if self.backbone.compute_dtype != "float32":
             made_by.append(self.backbone.compute_dtype)
-        return files.fingerprint([made_by, _weight_hashes(self.backbone)])
+        return formats.fingerprint([made_by, _weight_hashes(self.backbone)])
 
     def fingerprint(self) -> str:
         """A hash of everything that a score depends on."""
         head = [self.spec.head, self.head.relation_mix, _weight_hashes(self.head)]
-        return files.fingerprint([self.embedding_fingerprint(), head])
+        return formats.fingerprint([self.embedding_fingerprint(), head])

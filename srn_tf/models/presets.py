@@ -17,8 +17,8 @@ from srn_tf.backbones.dinov2 import Dinov2
 from srn_tf.models import card
 from srn_tf.models.folder import Model
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common.errors import UserError
 
 _logger = logging.getLogger(__name__)
 
@@ -102,13 +102,13 @@ def _pretrained(preset: str, size: int) -> Model:
         return _convert(preset, size)
     from huggingface_hub import constants
 
-    key = files.fingerprint([preset, size, card.FORMAT_VERSION])
+    key = formats.fingerprint([preset, size, card.FORMAT_VERSION])
     cached = pathlib.Path(constants.HF_ASSETS_CACHE, "srn-tf", key)
     with contextlib.suppress(UserError):
         return Model.load(cached)
     model = _convert(preset, size)
     with contextlib.suppress(OSError):  # A read-only cache costs only time.
-        files.remove_tree(cached)
+        outputs.remove_tree(cached)
         cached.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
             model.save(f"{scratch}/model")

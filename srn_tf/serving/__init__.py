@@ -1,1 +1,1 @@
-"""The SavedModel for TF Serving."""
+"""The ways in which a classifier is served."""

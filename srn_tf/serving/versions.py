@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Collection, Iterator
 from typing import Self
 
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError, some
+from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common.errors import UserError, some
 
 TOP_K = 5
 """How many classes a version gives for each image, unless told otherwise."""
@@ -33,12 +33,12 @@ class ExportInfo:
         """Reads the note that `write` left in a version."""
         if not files.exists(f"{version_dir}/{_FILE}"):
             raise UserError(f"{version_dir} holds no model exported by srn-tf")
-        return files.read_record(cls, f"{version_dir}/{_FILE}", _FORMAT, _FORMAT_VERSION)
+        return formats.read_record(cls, f"{version_dir}/{_FILE}", _FORMAT, _FORMAT_VERSION)
 
     def write(self, version_dir: pathlib.Path) -> None:
         """Adds the note to a version."""
         (version_dir / _FILE).parent.mkdir(exist_ok=True)
-        files.write_record(self, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
+        formats.write_record(self, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
 
 
 def listed(export_dir: files.PathLike) -> dict[int, str]:
@@ -70,7 +70,7 @@ def staging(export_dir: files.PathLike) -> Iterator[pathlib.Path]:
     """Yields a path to write a version at, which the server ignores until it is `publish`ed."""
     if not files.is_local(os.fspath(export_dir)):
         raise UserError("the export folder must be local or mounted")
-    files.make_folder(os.fspath(export_dir))
+    outputs.make_folder(os.fspath(export_dir))
     with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=export_dir) as scratch:
         yield pathlib.Path(scratch, "version")  # Unlike `scratch`, this is readable by a server.
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from srn_tf.training import augmentation
 from srn_tf.training.config import TrainConfig
+from tfrecords_tools.common.prefetching import map_ahead
 from tfrecords_tools.episodes import EpisodeSampler
-from tfrecords_tools.prefetching import map_ahead
 from tfrecords_tools.records import Split
 
 Batch = dict[str, np.ndarray]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from srn_tf.models.arrays import load_arrays, save_arrays
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files
+from tfrecords_tools.common.errors import UserError
 
 _logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import dataclasses
 
 from srn_tf import tables
-from tfrecords_tools.errors import UserError
-from tfrecords_tools.options import Config, option
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.common.options import Config, option
 
 _OPTIMIZERS = ("sgd", "adam", "muon")
 

@@ -13,7 +13,7 @@ import keras
 import tensorflow as tf
 
 from srn_tf.training.config import RuntimeConfig
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 
 def _nvidia_gpu_present() -> bool:

@@ -19,7 +19,7 @@ from srn_tf.training import batches
 from srn_tf.training.checkpoints import Checkpoint
 from srn_tf.training.devices import Devices
 from srn_tf.training.trainer import Trainer
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 _logger = logging.getLogger(__name__)
 

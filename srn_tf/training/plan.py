@@ -11,9 +11,9 @@ from srn_tf.models.card import ModelCard
 from srn_tf.training import checkpoints
 from srn_tf.training.checkpoints import Checkpoint
 from srn_tf.training.config import TrainConfig
-from tfrecords_tools import files
+from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common.errors import UserError, some
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
-from tfrecords_tools.errors import UserError, some
 from tfrecords_tools.records import Records
 
 _VALIDATION_QUERIES = 15
@@ -31,7 +31,7 @@ def check_backbone(name: str) -> None:
 
 def run_meaning(config: TrainConfig, records: Records) -> dict[str, Any]:
     """What a resumed run must share with the run that it continues."""
-    data = files.fingerprint([records["train"].fingerprint, records["val"].fingerprint])
+    data = formats.fingerprint([records["train"].fingerprint, records["val"].fingerprint])
     return dict(json.loads(json.dumps(vars(config)))) | {"records": data}
 
 
@@ -75,7 +75,7 @@ class Plan:
                 if os.path.exists(os.path.join(model_dir, name)):
                     raise UserError(f"training would overwrite {name} in {model_dir}")
         if not self.finished:
-            files.make_folder(self.model_dir)
+            outputs.make_folder(self.model_dir)
 
     def _require_same(self, earlier: dict[str, Any], what: str) -> None:
         changes = [
@@ -92,5 +92,5 @@ class Plan:
     def write_flags(self) -> None:
         """Saves the resolved flags, which replay the run when passed to `--flagfile`."""
         lines = [f"--records_dir={self.records.folder}", *self.config.flag_lines(), ""]
-        with files.replacing(os.path.join(self.model_dir, "train.flags")) as file:
+        with outputs.replacing(os.path.join(self.model_dir, "train.flags")) as file:
             file.write(os.fsencode("\n".join(lines)))

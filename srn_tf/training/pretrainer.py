@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.heads.head import unit
+from srn_tf.methods.head import unit
 from srn_tf.models.network import SemanticRegularizationNetwork
 from srn_tf.training import optimizers
 from srn_tf.training.config import TrainConfig

@@ -12,10 +12,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from srn_tf.heads.prototype import PrototypeHead
+from srn_tf.methods.prototype import PrototypeHead
 from srn_tf.models import presets
-from srn_tf.models.embedding import Embedder
 from srn_tf.models.folder import Model
+from srn_tf.runtimes.embedder import Embedder
 from srn_tf.training import batches, checkpoints, loop
 from srn_tf.training.config import RuntimeConfig
 from srn_tf.training.devices import Devices, choose_devices
@@ -24,8 +24,8 @@ from srn_tf.training.plan import Plan
 from srn_tf.training.pretrainer import Pretrainer
 from srn_tf.training.trainer import Trainer
 from srn_tf.training.tuning import Validator
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import outputs
+from tfrecords_tools.common.errors import UserError
 
 _logger = logging.getLogger(__name__)
 
@@ -172,7 +172,7 @@ def train(plan: Plan, runtime: RuntimeConfig, cache_dir: str = "") -> Model:
     try:
         with contextlib.ExitStack() as stack:
             if devices.is_chief:
-                stack.enter_context(files.locked(plan.model_dir))
+                stack.enter_context(outputs.locked(plan.model_dir))
                 plan.write_flags()
                 writer = tf.summary.create_file_writer(os.path.join(plan.model_dir, "logs"))
                 stack.callback(writer.close)

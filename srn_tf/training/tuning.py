@@ -6,9 +6,9 @@ import math
 import numpy as np
 from keras import ops
 
-from srn_tf.analysis import accuracy
-from srn_tf.heads.head import Head, Start
-from srn_tf.models.embedding import Embedder
+from srn_tf.evaluation import accuracy
+from srn_tf.methods.head import Head, Start
+from srn_tf.runtimes.embedder import Embedder
 from srn_tf.training.plan import Plan
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
 from tfrecords_tools.records import Split

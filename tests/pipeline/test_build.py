@@ -12,8 +12,8 @@ from pipeline.records.build import build_records
 from pipeline.records.config import SourceConfig
 from pipeline.runners import shipping
 from tests.helpers import SIZE, contents, encode, picture, write_class, write_classes
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import files, outputs
+from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.records import Records
 
 
@@ -38,7 +38,7 @@ def test_a_rebuild_redoes_only_what_changed_or_broke(tmp_path, build, small_shar
 
 def test_a_build_stopped_at_any_move_harms_nothing(tmp_path, build, monkeypatch):
     source = write_classes(tmp_path / "in", 5, range(2))
-    old, real_move = contents(build(source)), files.move
+    old, real_move = contents(build(source)), outputs.move
     for moves in range(100):
         write_class(source / "class00", [2 + moves])
         allowed = iter(range(moves))

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import contents, encode, picture, write_class
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 SPLITS = {"train": ["n01", "n02"], "val": ["n03"], "test": ["n04"]}
 CIFAR = {"train": ["apple", "train"], "val": ["camel"], "test": ["baby"]}

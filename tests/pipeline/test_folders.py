@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from pipeline.records import plans, splits
 from tests.helpers import contents, picture, write_class, write_classes
-from tfrecords_tools import images
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import decoding
 from tfrecords_tools.records import Records
 
 
@@ -110,7 +110,7 @@ def test_a_shard_with_no_readable_image_leaves_the_others_exact(tmp_path, build,
     assert sorted(name for split in splits for name in split.classes) == ["class00", "class01"]
     for split in splits:
         pictures = [picture(name, n) for name in split.classes for n in range(3)]
-        assert split.digests.tolist() == list(map(images.digest, pictures))
+        assert split.digests.tolist() == list(map(decoding.digest, pictures))
 
 
 def test_the_job_fails_when_many_files_do(tmp_path, build):

@@ -8,12 +8,13 @@ import pytest
 from pipeline import run
 from pipeline.stages import model_stages, statistics
 from srn_tf import Classifier
-from srn_tf.models.embedding import Embedder
-from srn_tf.serving import saved_model, versions
+from srn_tf.runtimes.embedder import Embedder
+from srn_tf.serving import versions
+from srn_tf.serving.saved_model import exporting
 from srn_tf.serving.versions import ExportInfo
 from tests import helpers
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import outputs
+from tfrecords_tools.common.errors import UserError
 
 
 class Site:
@@ -95,7 +96,7 @@ def test_accidents_are_held_and_failures_leave_the_served_version_whole(site, mo
         assert site.run(status=1)["status"] == "held"
     assert site.served() == (1, 3)
     with monkeypatch.context() as patch:
-        patch.setattr(saved_model, "validate", lambda *_: (_ for _ in ()).throw(UserError("bad")))
+        patch.setattr(exporting, "validate", lambda *_: (_ for _ in ()).throw(UserError("bad")))
         site.run("--confirm_class_changes", status=1)
     assert site.served() == (1, 3)
     assert "Classes removed: class02." in site.run("--confirm_class_changes")["notes"]
@@ -108,7 +109,7 @@ def test_an_output_folder_guards_itself(site, photos, tmp_path, refused):
     output = f"--output_dir={site.output}"
     assert "belongs to --source" in refused(run, output, f"--source={photos}")
     assert "no version 7" in refused(run, output, "--republish=7")
-    with files.locked(site.output):
+    with outputs.locked(site.output):
         assert "lock" in refused(run, output)
     (tmp_path / "mine/model").mkdir(parents=True)
     assert "would overwrite" in refused(run, f"--output_dir={tmp_path}/mine", f"--source={photos}")

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from srn_tf import evaluate, report, tables
-from srn_tf.analysis import accuracy, baselines, shifts
-from srn_tf.models.embedding import Embedder
+from srn_tf import evaluate, tables
+from srn_tf.evaluation import accuracy, baselines, shifts
 from srn_tf.models.folder import Model
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
+from srn_tf.report import __main__ as report
+from srn_tf.runtimes.embedder import Embedder
 from tests.helpers import picture, write_class
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
 

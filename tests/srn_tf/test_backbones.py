@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from srn_tf.backbones import batch_norm, convolution
-from srn_tf.backbones.conv_norm import ConvNorm
+from srn_tf.backbones.layers import batch_norm, convolution
+from srn_tf.backbones.layers.conv_norm import ConvNorm
 from srn_tf.backbones.resnet12 import drop_block
 from srn_tf.models import presets
 from srn_tf.models.folder import Model
 from srn_tf.models.network import NetworkSpec
 from tests.helpers import SIZE, picture
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common.errors import UserError
 
 
 @pytest.mark.parametrize(

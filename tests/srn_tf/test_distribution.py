@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from srn_tf import train
-from srn_tf.backbones.batch_norm import BatchNorm
+from srn_tf.backbones.layers.batch_norm import BatchNorm
 from srn_tf.models.card import ModelCard
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
 from srn_tf.training import batches, checkpoints, loop

@@ -6,7 +6,7 @@ import tensorflow as tf
 from scipy.special import logsumexp, softmax
 
 from srn_tf import tables
-from srn_tf.heads.head import Start
+from srn_tf.methods.head import Start
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
 from srn_tf.training.config import TrainConfig
 from srn_tf.training.meta_trainer import MetaTrainer

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from srn_tf.serving import decoding
+from srn_tf.serving.saved_model import graph_decoding
 from tests.helpers import encode, picture
 from tests.tfrecords_tools.test_images import png_claiming
-from tfrecords_tools import images
+from tfrecords_tools.images import decoding
 
 SIZE = 24
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 300, 4), np.uint8)
@@ -19,14 +19,16 @@ NOISE = np.random.default_rng(0).integers(0, 256, (300, 300, 4), np.uint8)
 @pytest.fixture(scope="module")
 def decode():
     inputs = [tf.TensorSpec([None], tf.string)]
-    function = tf.function(lambda data: decoding.decode_batch(data, SIZE), inputs, autograph=False)
+    function = tf.function(
+        lambda data: graph_decoding.decode_batch(data, SIZE), inputs, autograph=False
+    )
     return lambda data: [output.numpy() for output in function(tf.constant(data, tf.string))]
 
 
 def assert_agree(decode, data):
     (pixels,), (status,) = decode([data])
-    assert status == decoding.OK
-    difference = np.abs(pixels.astype(int) - images.load(data, SIZE))
+    assert status == graph_decoding.OK
+    difference = np.abs(pixels.astype(int) - decoding.load(data, SIZE))
     assert difference.max() <= 2 and difference.mean() < 0.6
 
 
@@ -41,7 +43,7 @@ def assert_agree(decode, data):
 )
 def test_both_decoders_give_the_same_pixels(decode, form, height, width, orientation, endian):
     (kind, mode), exif = form.split("/"), Image.Exif()
-    exif.endian, exif[0x010F], exif[images.ORIENTATION_TAG] = endian, "Maker", orientation
+    exif.endian, exif[0x010F], exif[decoding.ORIENTATION_TAG] = endian, "Maker", orientation
     assert_agree(
         decode, encode(Image.fromarray(NOISE[:height, :width]).convert(mode), kind, exif=exif)
     )
@@ -56,7 +58,7 @@ def test_orientation_in_xmp(decode, xmp):
 
 def test_a_second_image_in_the_file_does_not_turn_the_first(decode):
     exif = Image.Exif()
-    exif[images.ORIENTATION_TAG] = 6
+    exif[decoding.ORIENTATION_TAG] = 6
     assert_agree(
         decode, encode(NOISE[:40, :50, :3], "JPEG") + encode(NOISE[:9, :9, :3], "JPEG", exif=exif)
     )
@@ -66,19 +68,19 @@ def test_a_bad_image_fails_only_its_own_row(decode):
     good, jpeg = encode(picture("a", 0, SIZE)), encode(NOISE[..., :3], "JPEG")
     frame = jpeg.index(b"\xff\xc0") + 5
     cases = [
-        (b"", decoding.EMPTY),
-        (encode(picture("a", 0), "WEBP"), decoding.UNSUPPORTED),
-        (jpeg[: len(jpeg) // 2], decoding.DAMAGED),
-        (good, decoding.OK),
-        (good[:-99], decoding.DAMAGED),
-        (b"\xff\xd8\xff", decoding.DAMAGED),
-        (png_claiming(9000, 9000), decoding.OVERSIZED),
-        (jpeg[:frame] + b"\xf0\x00\xf0\x00" + jpeg[frame + 4 :], decoding.OVERSIZED),
+        (b"", graph_decoding.EMPTY),
+        (encode(picture("a", 0), "WEBP"), graph_decoding.UNSUPPORTED),
+        (jpeg[: len(jpeg) // 2], graph_decoding.DAMAGED),
+        (good, graph_decoding.OK),
+        (good[:-99], graph_decoding.DAMAGED),
+        (b"\xff\xd8\xff", graph_decoding.DAMAGED),
+        (png_claiming(9000, 9000), graph_decoding.OVERSIZED),
+        (jpeg[:frame] + b"\xf0\x00\xf0\x00" + jpeg[frame + 4 :], graph_decoding.OVERSIZED),
     ]
     pixels, statuses = decode([data for data, _ in cases])
     assert statuses.tolist() == [status for _, status in cases]
     np.testing.assert_array_equal(pixels[3], picture("a", 0, SIZE))
-    assert decode([b"\x89PNG"])[1].tolist() == [decoding.DAMAGED]
+    assert decode([b"\x89PNG"])[1].tolist() == [graph_decoding.DAMAGED]
 
 
 def test_real_camera_and_editor_files(decode, real_data):
@@ -86,7 +88,7 @@ def test_real_camera_and_editor_files(decode, real_data):
     assert len(paths) > 150
     pixels, statuses = decode([path.read_bytes() for path in paths])
     errors = {
-        p.name: np.abs(x.astype(int) - images.load(p, SIZE)).max()
+        p.name: np.abs(x.astype(int) - decoding.load(p, SIZE)).max()
         for p, x in zip(paths, pixels, strict=True)
     }
     assert not statuses.any()

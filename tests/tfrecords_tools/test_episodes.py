@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
-from tfrecords_tools.errors import UserError
 
 
 def split_of(counts):

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tfrecords_tools.__main__ as verify
 from tests.helpers import SIZE, picture
-from tfrecords_tools import files
-from tfrecords_tools.errors import UserError
+from tfrecords_tools.common import csv_files, outputs
+from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.records import Records
 
 
@@ -72,12 +72,14 @@ def test_a_newer_format_is_refused(copy, refused):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "file").write_text("old")
-    with pytest.raises(OSError, match="full"), files.replacing(path) as file:
+    with pytest.raises(OSError, match="full"), outputs.replacing(path) as file:
         file.write(b"half")
         raise OSError("disk full")
     assert [p.read_text() for p in tmp_path.iterdir()] == ["old"]
 
 
 def test_csv_cells_stay_text():
-    files.write_csv(out := io.StringIO(), [["=1+1", "@a", "-x", "-1.5", 'a,"b"', "é"], ["a\r=b"]])
+    csv_files.write_csv(
+        out := io.StringIO(), [["=1+1", "@a", "-x", "-1.5", 'a,"b"', "é"], ["a\r=b"]]
+    )
     assert out.getvalue() == '\'=1+1,\'@a,\'-x,-1.5,"a,""b""",é\n"a\r=b"\n'

@@ -1,1 +1,0 @@
-"""Evaluation, baselines and the report."""

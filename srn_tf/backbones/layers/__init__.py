@@ -1,0 +1,1 @@
+"""Batch norm and convolution, as the backbones share them."""

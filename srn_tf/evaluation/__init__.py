@@ -1,0 +1,1 @@
+"""Accuracy over episodes, and the paper's measures of stability."""

@@ -1,0 +1,1 @@
+"""The Semantic Regularization Network's head, a file for each of its parts."""

@@ -1,0 +1,1 @@
+"""What turns pixels into embeddings, and the cache in front of it."""

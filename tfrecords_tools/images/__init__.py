@@ -1,0 +1,1 @@
+"""Finds labelled images in folders and tables, and decodes them."""
