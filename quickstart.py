@@ -34,8 +34,13 @@ if __name__ == "__main__":
         sys.exit("error: srn-tf needs Python 3.11 or later")
     if len(sys.argv) < 2 or sys.argv[1] not in JOBS:
         sys.exit(__doc__)
+    if sys.version_info >= (3, 15):
+        sys.exit("error: TensorFlow has no release for this Python; use 3.11 to 3.14")
     extra, module = JOBS[sys.argv[1]]
     interpreter = str(set_up(extra))
     if module == "pytest":
         os.chdir(ROOT)
-    os.execv(interpreter, [interpreter, "-m", module, *sys.argv[2:]])
+    words = [interpreter, "-m", module, *sys.argv[2:]]
+    if os.name == "nt":  # There, `execv` returns at once, and splits arguments at their spaces.
+        sys.exit(subprocess.call(words))
+    os.execv(interpreter, words)

@@ -7,7 +7,7 @@ Example:
 from srn_tf import configs, flags
 from srn_tf.models.card import ModelCard
 from srn_tf.runtimes import startup
-from srn_tf.training.config import RuntimeConfig, TrainConfig
+from srn_tf.training.config import RuntimeConfig, TrainFlags
 from srn_tf.training.plan import Plan
 from tfrecords_tools.common import cli
 from tfrecords_tools.records import Records
@@ -18,24 +18,22 @@ from tfrecords_tools.records import Records
     cli.RECORDS_DIR,
     flags.MODEL_DIR,
     flags.RECIPE,
-    TrainConfig,
+    TrainFlags,
     RuntimeConfig,
     flags.CACHE_DIR,
 )
 def main(arguments: cli.Arguments) -> None:
     """Runs the command."""
-    config = configs.load_recipe(arguments.recipe, arguments.given_for(TrainConfig))
+    config = configs.load_recipe(arguments.recipe, arguments.given_for(TrainFlags))
     plan = Plan(config, Records(arguments.records_dir), arguments.model_dir)
-    if plan.finished:
-        card, verb = ModelCard.read(plan.model_dir), "Already trained:"
-    else:
+    if not plan.finished:
         startup.import_tensorflow()
         from srn_tf.training.run import train
 
-        card, verb = (
-            train(plan, arguments.build(RuntimeConfig), arguments.cache_dir).card,
-            "Trained",
-        )
+        card = train(plan, arguments.build(RuntimeConfig), arguments.cache_dir).card
+    else:
+        card = ModelCard.read(plan.model_dir)
+    verb = "Already trained:" if plan.finished else "Trained"
     print(
         f"{verb} {plan.model_dir} in {card.training_seconds:.0f} s; "
         f"validation accuracy {card.validation_accuracy:.1%}"

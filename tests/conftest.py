@@ -1,12 +1,16 @@
 import os
 import pathlib
+import tempfile
 
 import pytest
 from hypothesis import settings
 
 os.environ["NO_GCE_CHECK"] = "true"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["SE_OFFLINE"] = os.environ["SE_AVOID_STATS"] = "true"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["HF_ASSETS_CACHE"] = (_assets := tempfile.TemporaryDirectory()).name
 
 from pipeline.records.build import build_records
 from pipeline.records.config import SourceConfig
@@ -14,7 +18,7 @@ from srn_tf import train
 from srn_tf.runtimes import startup
 from tests import helpers
 
-startup.import_tensorflow()
+startup.import_tensorflow(own_process=True)
 
 import tensorflow as tf  # noqa: E402
 
@@ -107,7 +111,14 @@ def dinov2():
     """The real DINOv2-small, if it has been downloaded."""
     import huggingface_hub
 
-    cached = huggingface_hub.try_to_load_from_cache("facebook/dinov2-small", "model.safetensors")
+    from srn_tf import registry
+    from srn_tf.models import presets
+
+    cached = huggingface_hub.try_to_load_from_cache(
+        "facebook/dinov2-small",
+        "model.safetensors",
+        revision=presets.REVISIONS[registry.DEFAULT_PRESET],
+    )
     if not isinstance(cached, str):
         pytest.skip("needs the facebook/dinov2-small weights in the Hugging Face cache")
     return "hf://facebook/dinov2-small"
@@ -119,3 +130,16 @@ def real_data():
     if not os.environ.get("SRN_TF_DATA"):
         pytest.skip("needs SRN_TF_DATA")
     return pathlib.Path(os.environ["SRN_TF_DATA"])
+
+
+@pytest.fixture(scope="session")
+def hard_records(tmp_path_factory):
+    """Classes that an untrained network can hardly tell apart, and a trained one can."""
+    folder = tmp_path_factory.mktemp("hard")
+    for name in range(40):
+        (folder / f"photos/{name}").mkdir(parents=True)
+        for number in range(16):
+            pixels = helpers.hard_picture(name, number)
+            (folder / f"photos/{name}/{number}.png").write_bytes(helpers.encode(pixels))
+    config = SourceConfig(source=str(folder / "photos"), image_size=helpers.SIZE)
+    return build_records(config, folder / "records", ["--runner=FnApiRunner"])

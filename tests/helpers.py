@@ -8,6 +8,7 @@ import sys
 import zlib
 
 import numpy as np
+import pillow_heif
 from PIL import Image
 
 ROOT = pathlib.Path(__file__).parent.parent
@@ -38,7 +39,16 @@ def picture(name, number, size=SIZE):
     return np.asarray(small.resize((size, size), Image.Resampling.BICUBIC))
 
 
+def hard_picture(name, number):
+    """The class is a faint tint. Brightness varies far more, and has to be learned away."""
+    tint = np.random.default_rng(name).normal(0, 12, 3)
+    random = np.random.default_rng([name, number])
+    shading = np.kron(random.uniform(40, 215, (4, 4)), np.ones((SIZE // 4, SIZE // 4)))
+    return (shading[..., None] + tint - tint.mean()).clip(0, 255).astype(np.uint8)
+
+
 def encode(pixels, kind="PNG", **options):
+    pillow_heif.register_heif_opener()
     file = io.BytesIO()
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     image.save(file, kind, **options)

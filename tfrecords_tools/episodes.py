@@ -1,6 +1,8 @@
 """Episode sampling. An episode is a function of the seed and its index, and of nothing else."""
 
 import dataclasses
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from tfrecords_tools.records import Split
 
 SMALLEST_CLASS = 2
 """The fewest images with which a class can join a ragged episode: one support, one query."""
+_SLOTS_PER_BATCH = 2**21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,18 @@ class Episodes:
     images: np.ndarray
     support: np.ndarray
     query: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Episodes":
+        return Episodes(self.classes[rows], self.images[rows], self.support[rows], self.query[rows])
+
+
+class Sampler(Protocol):
+    """A protocol of evaluation."""
+
+    split: Split
+
+    def batches(self, count: int) -> Iterator[Episodes]:
+        """The first `count` episodes, in batches that fit in memory."""
 
 
 def distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
@@ -98,8 +113,20 @@ class EpisodeSampler:
         pool = usable_classes(split)
         self.pool = pool if classes is None else np.intersect1d(pool, classes)
         _check(split, spec, self.pool)
-        self.split, self.seed = split, seed
+        self.split = split
+        self.seed = seed
         self.spec = dataclasses.replace(spec, ways=min(spec.ways, len(self.pool)))
+
+    def shots_used(self) -> tuple[int, int]:
+        """The fewest and the most support images that a class gets; small ones keep a query."""
+        shots = np.minimum(self.spec.shots, self.split.counts[self.pool] - 1)
+        return int(shots.min()), int(shots.max())
+
+    def batches(self, count: int) -> Iterator[Episodes]:
+        """See `Sampler`."""
+        spec = self.spec
+        step = max(1, _SLOTS_PER_BATCH // (spec.ways * (spec.shots + spec.queries)))
+        return (self.sample(first, min(step, count - first)) for first in range(0, count, step))
 
     def sample(self, first: int, count: int = 1) -> Episodes:
         """Episodes `first` to `first + count - 1`."""

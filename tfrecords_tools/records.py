@@ -1,7 +1,9 @@
 """Indexed reading: any image of any class is one read away."""
 
 import collections
+import copy
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +12,13 @@ import numpy as np
 from tfrecords_tools import shards, wire
 from tfrecords_tools.common import files, formats
 from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import near_copies
 from tfrecords_tools.manifest import Manifest
 
 MEMORY_LIMIT = 512 * 2**20
 """`Split.preload` keeps a split of up to this many bytes in memory."""
+_RECORDS_PER_READ = 256
+"""Object stores fetch this many at once."""
 
 
 class Split:
@@ -28,7 +33,8 @@ class Split:
     """
 
     def __init__(self, folder: str, manifest: Manifest, name: str) -> None:
-        self.name, self.image_size = name, manifest.image_size
+        self.name = name
+        self.image_size = manifest.image_size
         self._stems = [f"{folder}/{shard}" for shard in manifest.shards.get(name, {})]
         self._files = [shards.shard_files(stem)[0] for stem in self._stems]
         self._pixels: np.ndarray | None = None
@@ -68,6 +74,27 @@ class Split:
         wanted = np.arange(len(self)) - self.starts[self.labels] < limit
         return np.flatnonzero(wanted if classes is None else wanted & np.isin(self.labels, classes))
 
+    def without_near_copies(self) -> "Split":
+        """The split with only the first of each class's near-copies."""
+        kept = np.zeros(len(self), bool)
+        for start, count in zip(self.starts, self.counts, strict=True):
+            numbers = np.arange(start, start + count)
+            chunks = np.array_split(numbers, -(-count // _RECORDS_PER_READ))
+            thumbnails = [near_copies.thumbnail(p) for chunk in chunks for p in self.read(chunk)]
+            kept[numbers[near_copies.first_of_each(np.array(thumbnails))]] = True
+        if kept.all():
+            return self
+        subset = copy.copy(self)
+        vars(subset).pop("fingerprint", None)
+        subset.paths = list(itertools.compress(self.paths, kept))
+        subset._pixels = None
+        subset._places = self._places[kept]
+        subset.digests = self.digests[kept]
+        subset.labels = self.labels[kept]
+        subset.counts = np.bincount(subset.labels)
+        subset.starts = np.cumsum(subset.counts) - subset.counts
+        return subset
+
     def preload(self) -> None:
         """Keeps a small split in memory, for a caller that will read it many times."""
         if self._pixels is None and len(self) * self.image_size**2 * 3 <= MEMORY_LIMIT:
@@ -89,8 +116,10 @@ class Split:
         return pixels.reshape(*numbers.shape, size, size, 3)
 
     def _records(self, numbers: np.ndarray) -> Iterator[tuple[str, bytes | Exception]]:
-        for first in range(0, len(numbers), 256):  # Object stores fetch a chunk concurrently.
-            shard, starts, ends = self._places[numbers[first : first + 256]].T.tolist()
+        for first in range(0, len(numbers), _RECORDS_PER_READ):
+            shard, starts, ends = self._places[
+                numbers[first : first + _RECORDS_PER_READ]
+            ].T.tolist()
             paths = [self._files[number] for number in shard]
             records = files.filesystem(paths[0]).cat_ranges(paths, starts, ends)
             yield from zip(paths, records, strict=True)
@@ -103,11 +132,23 @@ class Records:
         self.folder = files.absolute(folder)
         self.manifest = Manifest.read(self.folder)
         self._splits: dict[str, Split] = {}
+        self._distinct: dict[str, Split] = {}
 
     def __getitem__(self, name: str) -> Split:
         if name not in self._splits:
             self._splits[name] = Split(self.folder, self.manifest, name)
         return self._splits[name]
+
+    def distinct(self, name: str) -> Split:
+        """A split for episodes. Of a user's near-copies it has one, or queries would be support.
+
+        A named benchmark stays as the field has it.
+        """
+        if self.manifest.dataset != "folder":
+            return self[name]
+        if name not in self._distinct:
+            self._distinct[name] = self[name].without_near_copies()
+        return self._distinct[name]
 
     def splits(self) -> list[Split]:
         """Every split, in the manifest's order."""

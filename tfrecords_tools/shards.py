@@ -66,7 +66,8 @@ def write_shard(stem: str, entries: Iterable[tuple[str, str, np.ndarray | str]])
     """Writes (class name, path, pixels or the reason for none) entries, then their index."""
     index = ShardIndex()
     records_path, index_path = shard_files(stem)
-    with files.filesystem(stem).open(records_path, "wb") as file:
+    # A runner may run a task twice at once. The checksums would show a power cut.
+    with outputs.replacing(records_path, durable=False) as file:
         for class_name, path, pixels in entries:
             if isinstance(pixels, str):
                 index.skipped.append([path, pixels])

@@ -40,7 +40,7 @@ def label_folder(export_dir: str, source: str, output: str, beam: Sequence[str])
         raise UserError(f"{version_dir} has no enrolled classes; export with --support_dir")
     paths, output = folders.image_paths(files.absolute(source)), files.absolute(output)
     outputs.prepare_output(output, ".csv")
-    scratch = f"{posixpath.dirname(output)}/.labelling-{uuid.uuid4().hex}"
+    scratch = f"{files.split(output)[0]}/.labelling-{uuid.uuid4().hex}"
     outputs.make_folder(scratch)
     try:
         step, tasks = min(_MOST_PER_TASK, _PIXELS_PER_TASK // info.image_size**2), []

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -34,10 +35,15 @@ class ExportHandler(base.ModelHandler):  # Beam's own needs tensorflow_hub, and 
 
     def load_model(self) -> Any:
         """Loads the export, once for each worker process."""
-        startup.import_tensorflow()
+        startup.import_tensorflow(own_process=True)
         import tensorflow as tf
 
-        return tf.saved_model.load(self._version_dir)
+        if files.is_local(self._version_dir):
+            return tf.saved_model.load(self._version_dir)
+        with tempfile.TemporaryDirectory() as scratch:  # TensorFlow itself cannot read S3.
+            local = f"{scratch}/version"
+            files.filesystem(self._version_dir).get(self._version_dir, local, recursive=True)
+            return tf.saved_model.load(local)
 
     def batch_elements_kwargs(self) -> dict[str, int]:
         """A chunk is a batch already."""

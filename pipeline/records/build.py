@@ -1,8 +1,9 @@
 """Builds records. Shards are made aside and moved in; the manifest is replaced last."""
 
+import dataclasses
 import logging
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pipeline.records import plans, splits
 from pipeline.records.config import SourceConfig
@@ -19,6 +20,21 @@ from tfrecords_tools.records import Records
 _logger = logging.getLogger(__name__)
 
 _STAGING, _SKIPPED = ".building", "skipped.csv"
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildOptions:
+    """What a pipeline asks of a build.
+
+    Attributes:
+        exclude: see `Request`.
+        keep_unlisted: keep classes that `--split_dir` omits, in a split of their own.
+        holds_out_test: see `Request`.
+    """
+
+    exclude: Mapping[str, str]
+    keep_unlisted: bool = False
+    holds_out_test: bool = False
 
 
 def check_source(config: SourceConfig, output_dir: files.PathLike) -> None:
@@ -44,13 +60,20 @@ def _earlier_splits(output: str) -> dict[str, str]:
     return {}
 
 
-def _read_source(config: SourceConfig, staging: str, exclude: tuple[str, ...]) -> Source:
+def _read_source(config: SourceConfig, staging: str, options: BuildOptions) -> Source:
     root = files.absolute(config.source) if config.source else ""
     with files.filesystem(staging).open(f"{staging}/spool", "wb") as file:
-        spool, listed = Spool(f"{staging}/spool", file), bool(config.split_dir)
-        source = find_dataset(config.dataset).read(
-            Request(root, config.dataset, spool, config.class_depth, config.crop, listed, exclude)
+        request = Request(
+            root,
+            config.dataset,
+            Spool(f"{staging}/spool", file),
+            config,
+            config.crop,
+            bool(config.split_dir),
+            options.exclude,
+            options.holds_out_test,
         )
+        source = find_dataset(config.dataset).read(request)
     if not source.classes:
         raise UserError(f"{config.source or config.dataset} holds no labelled images")
     folders.require_choice(source.classes)
@@ -106,12 +129,11 @@ def _write_shards(
     return places
 
 
-def _build(
-    config: SourceConfig, output: str, beam: Sequence[str], keep_unlisted: bool, exclude: str
-) -> None:
-    earlier, staging = _earlier_splits(output), f"{output}/{_STAGING}"
+def _build(config: SourceConfig, output: str, beam: Sequence[str], options: BuildOptions) -> None:
+    earlier = _earlier_splits(output)
+    staging = f"{output}/{_STAGING}"
     outputs.make_folder(staging)
-    source = _read_source(config, staging, (exclude or output,))
+    source = _read_source(config, staging, options)
     if config.split_dir:
         listed = splits.read_split_dir(files.absolute(config.split_dir))
         assigned = splits.match_listed(source, listed)
@@ -120,7 +142,7 @@ def _build(
     members: dict[str, list[str]] = {split: [] for split in manifest.SPLITS}
     for name in source.classes:
         members.setdefault(assigned.get(name, manifest.UNLISTED), []).append(name)
-    if not keep_unlisted:
+    if not options.keep_unlisted:
         source.left_out += [f"{n}: in no split" for n in members.pop(manifest.UNLISTED, [])]
 
     size = config.image_size or find_dataset(config.dataset).image_size
@@ -159,8 +181,7 @@ def build_records(
     config: SourceConfig,
     output_dir: files.PathLike,
     beam: Sequence[str] = (),
-    keep_unlisted: bool = False,
-    exclude: str = "",
+    options: BuildOptions | None = None,
 ) -> Records:
     """Brings the records in `output_dir` up to date with the source, redoing only what changed.
 
@@ -168,13 +189,12 @@ def build_records(
         config: the source.
         output_dir: where the records go. Files that are not ours are left alone.
         beam: Beam's own options.
-        keep_unlisted: keep classes that `--split_dir` omits, in a split of their own.
-        exclude: a folder within the source to pass over; by default, `output_dir`.
+        options: by default, only `output_dir` is passed over.
     """
     check_source(config, output_dir)
     jobs.check_options(beam)
     output = files.absolute(output_dir)
     outputs.make_folder(output)
     with outputs.locked(output):
-        _build(config, output, beam, keep_unlisted, exclude)
+        _build(config, output, beam, options or BuildOptions({output: "the output folder"}))
     return Records(output)

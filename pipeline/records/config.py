@@ -11,7 +11,7 @@ class SourceConfig(LabelConfig):
     """Which images to convert, and how."""
 
     source: str = option(
-        "", "A folder per class, a CSV of path and label, or the folder of a named data set."
+        "", "A folder per class, a label table, or the folder of a named data set."
     )
     dataset: str = option(
         "folder",

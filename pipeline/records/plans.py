@@ -1,7 +1,6 @@
 """Plans shards, and writes one from its plan. The plan depends on the source alone."""
 
 import json
-import posixpath
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from pipeline.sources.source import ImageRef, Source
 from tfrecords_tools import shards
 from tfrecords_tools.common import files, formats
-from tfrecords_tools.images import decoding
+from tfrecords_tools.images import decoding, locating
+from tfrecords_tools.images.opening import UnreadableImageError
 
 Plan = list[tuple[str, ImageRef]]
 """The (class name, image) entries of one shard."""
@@ -18,6 +18,8 @@ _SHARD_BYTES = 64 * 2**20
 """What an average shard reads and writes."""
 _BYTES_PER_IMAGE = 16 * 2**10
 """The fixed cost of an image, so that tiny images too give enough shards to share out."""
+_DECODER_VERSION = 2
+"""Raise it when some file decodes to other pixels, so that shards are made again."""
 
 
 def _group(classes: Mapping[str, list[ImageRef]], size: int) -> Iterator[Plan]:
@@ -43,7 +45,7 @@ def plan_shards(source: Source, names: list[str], split: str, size: int) -> dict
     plans = {}
     for plan in _group({name: source.classes[name] for name in names}, size):
         inputs = [(name, image._replace(inside=None)) for name, image in plan]
-        plans[f"{split}-{formats.fingerprint([size, inputs])}"] = plan
+        plans[f"{split}-{formats.fingerprint([size, _DECODER_VERSION, inputs])}"] = plan
     return plans
 
 
@@ -54,13 +56,13 @@ def save_plan(stem: str, root: str, size: int, plan: Plan) -> None:
 
 
 def _pixels(root: str, size: int, image: ImageRef) -> np.ndarray | str:
-    stored: str | bytes = image.path if "://" in image.path else posixpath.join(root, image.path)
+    stored: str | bytes = locating.full_path(root, image.path)
     if image.inside:
         file, offset = image.inside
         stored = files.read(file, offset, offset + image.size)
     try:
         pixels = decoding.load(stored, size, image.box)
-    except decoding.UnreadableImageError as error:
+    except UnreadableImageError as error:
         return str(error)
     return np.rot90(pixels, image.quarter_turns) if image.quarter_turns else pixels
 

@@ -12,6 +12,7 @@ from tfrecords_tools.common.errors import UserError
 
 # `DirectRunner` would download a Prism binary, so it stands for the runner that needs none.
 _LOCAL_RUNNERS = ("", "directrunner", "fnapirunner")
+_JOB_SERVER_RUNNERS = ("flink", "spark", "portable")
 
 
 def _options(arguments: Sequence[str]) -> Any:
@@ -25,6 +26,12 @@ def _options(arguments: Sequence[str]) -> Any:
     return PipelineOptions(list(arguments))
 
 
+def _runner_name(options: Any) -> str:
+    from apache_beam.options.pipeline_options import StandardOptions
+
+    return str(options.view_as(StandardOptions).runner or "").rpartition(".")[2].lower()
+
+
 def check_options(arguments: Sequence[str]) -> None:
     """Refuses what is neither our flag nor Beam's. Beam itself would drop a misspelt flag."""
     if not arguments:
@@ -32,6 +39,8 @@ def check_options(arguments: Sequence[str]) -> None:
     unknown = list(arguments)
     if any(word.startswith(("--runner", "--direct_")) for word in arguments):
         options = _options(arguments)
+        if _runner_name(options).startswith(_JOB_SERVER_RUNNERS):
+            return  # Their job server declares further options, and checks them.
         every = options.get_all_options(retain_unknown_options=True)
         unknown = [f"--{name}" for name in every.keys() - _options([]).get_all_options().keys()]
     if unknown:
@@ -43,8 +52,7 @@ def run_pipeline(tasks: Sequence[str], transform: Any, arguments: Sequence[str])
     import apache_beam as beam
     from apache_beam.options.pipeline_options import SetupOptions, StandardOptions
 
-    name = _options(arguments).view_as(StandardOptions).runner or ""
-    kind = name.rpartition(".")[2].lower()
+    kind = _runner_name(_options(arguments))
     with tempfile.TemporaryDirectory() as scratch:
         if kind in _LOCAL_RUNNERS:
             from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -58,9 +66,11 @@ def run_pipeline(tasks: Sequence[str], transform: Any, arguments: Sequence[str])
             extra = [] if sized else ["--dask_partition_size=1"]
             runner, options = DaskRunner(), _options([*arguments, *extra])
         else:
-            runner, options = name, _options(arguments)
+            options = _options(arguments)
+            runner = options.view_as(StandardOptions).runner
             setup = options.view_as(SetupOptions)
-            setup.extra_packages = [*(setup.extra_packages or []), shipping.pack(scratch)]
+            package = shipping.pack(scratch, on_dataflow=kind.startswith("dataflow"))
+            setup.extra_packages = [*(setup.extra_packages or []), package]
         try:
             pipeline = beam.Pipeline(runner, options)
             _ = pipeline | beam.Create(tasks) | transform
@@ -79,7 +89,7 @@ def run_each(work: Callable[[str], None], tasks: Sequence[str], arguments: Seque
     """Calls `work` on each task in a Beam job; with no Beam options, on all local cores."""
     if not tasks:
         return
-    with local.worker_pool(0 if arguments else len(tasks), work) as pooled:
+    with local.worker_pool([] if arguments else tasks, work) as pooled:
         import apache_beam as beam
 
-        run_pipeline(tasks, local.pooled_map(work) if pooled else beam.Map(work), arguments)
+        run_pipeline(tasks, beam.Map(local.wait_for if pooled else work), arguments)

@@ -2,7 +2,7 @@
 
 Beam's own `multi_processing` and `multi_threading` modes open unauthenticated gRPC ports on every
 network interface, and the first takes seconds to start. So the job runs in memory, and its one
-step hands the tasks to a pool of processes.
+step waits for a pool of processes, which set to work while Beam is still being imported.
 """
 
 import concurrent.futures
@@ -11,17 +11,21 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 
 from tqdm import tqdm
 
-_pools: list[concurrent.futures.Executor] = []  # Beam pickles its steps, so they cannot hold one.
+from tfrecords_tools.common.prefetching import usable_cores
+
+_started: dict[str, concurrent.futures.Future[None]] = {}
+"""By task. Beam pickles its steps, so they cannot hold these."""
 
 
-def _follow_parent(_work: Callable[[str], None]) -> None:
-    """Ends the worker when its parent ends, however that happens. Passing `_work` imports it."""
+def _follow_parent() -> None:
+    """Ends the worker when its parent ends, however that happens."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about odd metadata.
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -32,42 +36,25 @@ def _follow_parent(_work: Callable[[str], None]) -> None:
 
 
 @contextlib.contextmanager
-def worker_pool(tasks: int, work: Callable[[str], None]) -> Iterator[bool]:
-    """Starts workers for `pooled_map` while Beam is being imported. Yields whether it did."""
-    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    workers = min(tasks, len(usable) if usable else os.cpu_count() or 1)
+def worker_pool(tasks: Sequence[str], work: Callable[[str], None]) -> Iterator[bool]:
+    """Starts `work` on each task, if there are cores to share them. Yields whether it did."""
+    workers = min(len(tasks), usable_cores())
     if workers < 2:
         yield False
         return
     context = multiprocessing.get_context("spawn")
-    _pools.append(concurrent.futures.ProcessPoolExecutor(workers, context, _follow_parent, (work,)))
+    pool = concurrent.futures.ProcessPoolExecutor(workers, context, _follow_parent)
     try:
-        for _ in range(workers):
-            _pools[-1].submit(int)
-        yield True
+        with tqdm(None, "records", len(tasks), leave=False, disable=None) as bar:
+            for task in tasks:
+                _started[task] = pool.submit(work, task)
+                _started[task].add_done_callback(lambda _: bar.update())
+            yield True
     finally:
-        _pools.pop().shutdown(cancel_futures=True)
+        _started.clear()
+        pool.shutdown(cancel_futures=True)
 
 
-def current_pool() -> concurrent.futures.Executor:
-    """The pool of the enclosing `worker_pool`."""
-    return _pools[-1]
-
-
-def pooled_map(work: Callable[[str], None]) -> Any:
-    """A Beam transform that runs `work` on each element in the pool."""
-    import apache_beam as beam
-
-    class RunInPool(beam.DoFn):
-        def start_bundle(self) -> None:
-            self._futures: list[concurrent.futures.Future[None]] = []
-
-        def process(self, task: str) -> None:
-            self._futures.append(current_pool().submit(work, task))
-
-        def finish_bundle(self) -> None:
-            done = concurrent.futures.as_completed(self._futures)
-            for future in tqdm(done, "records", len(self._futures), leave=False, disable=None):
-                future.result()
-
-    return beam.ParDo(RunInPool())
+def wait_for(task: str) -> None:
+    """The Beam step for a task of the enclosing `worker_pool`."""
+    _started[task].result()

@@ -13,7 +13,7 @@ import numpy as np
 from pipeline.sources.source import Request, Source
 from tfrecords_tools.common import files
 from tfrecords_tools.common.errors import UserError
-from tfrecords_tools.images import folders, layouts
+from tfrecords_tools.images import folders, split_names
 from tfrecords_tools.manifest import SPLITS
 
 _ALLOWED = {
@@ -81,7 +81,7 @@ def split_files(root: str, *patterns: str) -> dict[str, str]:
     names = {posixpath.basename(path).lower(): posixpath.basename(path) for path in listed}
     found = {
         split: f"{root}/{names[name]}"
-        for spelling, split in layouts.SPLIT_NAMES.items()
+        for spelling, split in split_names.SPLIT_NAMES.items()
         for pattern in patterns
         if (name := pattern.format(split=spelling).lower()) in names
     }

@@ -1,34 +1,33 @@
-"""A folder per class, or a CSV file of paths and labels."""
+"""A folder per class, or a table of paths and labels."""
 
+import dataclasses
 import posixpath
 
-from pipeline.sources import label_table
 from pipeline.sources.source import ImageRef, Request, Source
-from tfrecords_tools.common import files, formats
-from tfrecords_tools.images import folders, layouts
+from tfrecords_tools.common import formats
+from tfrecords_tools.images.labelled import LabelledImages, read_labelled
+
+
+def _as_source(found: LabelledImages, request: Request, namespace: str) -> Source:
+    source = Source(found.root, namespace, keys=found.keys, left_out=list(found.left_out))
+    for path, what in request.exclude.items():
+        if path.startswith(f"{request.root}/"):
+            source.left_out.append(f"{posixpath.relpath(path, request.root)}: {what}")
+    splits = found.class_splits()
+    for entry in found.entries:
+        source.add(entry.name, ImageRef(*entry.image), splits.get(entry.name))
+    return source
 
 
 def read(request: Request) -> Source:
-    """Reads the user's own images."""
-    root, namespace = request.root, f"folder-{formats.fingerprint(request.root)}"
-    if folders.suffix(root) in ("csv", "tsv", "txt") and files.filesystem(root).isfile(root):
-        source = Source(posixpath.dirname(root), namespace)
-        label_table.add_rows(source, root)
-        return source
-    return read_class_folders(request, namespace)
+    """Reads the user's own images; see `tfrecords_tools.images.labelled`."""
+    found = read_labelled(request.root, request.labels, request.exclude)
+    if request.holds_out_test:
+        found, _ = found.without_holdout()
+    return _as_source(found, request, f"folder-{formats.fingerprint(request.root)}")
 
 
 def read_class_folders(request: Request, namespace: str) -> Source:
-    """Reads the class folders under the request's root; see `tfrecords_tools.images.layouts`."""
-    tree = folders.scan(request.root, request.exclude)
-    layout = layouts.read_layout(request.root, tree, request.class_depth)
-    source = Source(request.root, namespace, left_out=layout.left_out)
-    inner = [path for path in request.exclude if path.startswith(f"{request.root}/")]
-    source.left_out += [f"{posixpath.relpath(p, request.root)}: the output folder" for p in inner]
-    for key, name in folders.unique_names(layout.folders).items():
-        source.keys[name] = "/".join(key)
-        for parts in layout.folders[key]:
-            for found in tree.pop(parts):
-                image = ImageRef("/".join((*parts, found.name)), found.size, found.stamp)
-                source.add(name, image, layout.splits.get(key))
-    return source
+    """Reads a benchmark's class folders, whatever tables lie beside them."""
+    labels = dataclasses.replace(request.labels, labels="folders")
+    return _as_source(read_labelled(request.root, labels, request.exclude), request, namespace)

@@ -1,9 +1,11 @@
 """miniImageNet (Vinyals et al., 2016) in the split of Ravi and Larochelle (2017)."""
 
-from pipeline.sources import archives, folder, label_table
-from pipeline.sources.source import Request, Source
+from pipeline.sources import archives, folder
+from pipeline.sources.source import ImageRef, Request, Source
 from tfrecords_tools.common import files
 from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.images import locating
+from tfrecords_tools.images.label_tables import Table
 
 NAMESPACE = "imagenet"
 
@@ -42,6 +44,8 @@ def read(request: Request) -> Source:
     if files.exists(f"{root}/images") and (found := archives.split_files(root, "{split}.csv")):
         source = Source(root, NAMESPACE)
         for split, table in found.items():
-            label_table.add_rows(source, table, "images", split)
+            for path, label in sorted(Table.read(table).labels().items()):
+                image = locating.describe(source.root, f"images/{path}")
+                source.add(label, ImageRef(*image), split)
         return source
     return read_split_folders(request)

@@ -21,7 +21,7 @@ def _split(alphabet: str, character: str) -> str:
 def read(request: Request) -> Source:
     """Reads `<alphabet>/<character>/` folders, wherever they lie under the root."""
     source = Source(request.root, "omniglot")
-    for parts, found in folders.scan(request.root, request.exclude).items():
+    for parts, found in folders.scan(request.root, request.exclude).tree.items():
         if len(parts) < 2 or not parts[-1].startswith("character"):
             source.left_out.append(f"{'/'.join(parts) or '.'}: not an <alphabet>/<character>")
             continue

@@ -2,12 +2,14 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.images.decoding import Box
+from tfrecords_tools.images.labelled import LabelConfig
 
 
 class ImageRef(NamedTuple):
@@ -56,15 +58,21 @@ class Spool:
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """A reader's input. `exclude` holds output folders, which may lie within the source."""
+    """A reader's input.
+
+    Attributes:
+        exclude: folders that may lie within the source but are no part of it -> what they are.
+        holds_out_test: leave out a test split that has photos of the other splits' classes.
+    """
 
     root: str
     dataset: str
     spool: Spool
-    class_depth: int = 0
+    labels: LabelConfig = LabelConfig()
     crop: bool = False
     has_split_dir: bool = False
-    exclude: tuple[str, ...] = ()
+    exclude: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    holds_out_test: bool = False
 
 
 @dataclasses.dataclass

@@ -1,72 +1,103 @@
-"""Enrols the records' classes, and tests the classifier that is about to be served."""
+"""Enrols the records' classes, with the trained head only where that helps."""
 
 import collections
+import dataclasses
+import functools
 import pathlib
 
 import numpy as np
 from PIL import Image
 
 from pipeline.stages import statistics
-from pipeline.stages.workspace import Version
-from srn_tf.classifying import rehearsal
-from srn_tf.classifying.bank import Bank
+from pipeline.stages.examples import Examples
+from pipeline.stages.job import Job
+from srn_tf.classifying import choosing
 from srn_tf.classifying.classifier import Classifier
+from srn_tf.classifying.self_test import SelfTest
+from srn_tf.evaluation import intervals
+from srn_tf.evaluation.overlap import trained_on
 from srn_tf.models.folder import Model
-from srn_tf.runtimes.embedder import Embedder
-from tfrecords_tools.common import outputs
-from tfrecords_tools.common.errors import some
+from srn_tf.models.lazy import LazyModel
+from tfrecords_tools.common import files, outputs
+from tfrecords_tools.images import locating
+from tfrecords_tools.images.decoding import LazyImage
 from tfrecords_tools.records import Records, Split
 
-_CONFUSED_SHARE, _NOTABLE_DROP = 0.25, 0.25
+_EXAMPLES = 8
 
 
-def enrol(model: Model, records: Records, cache_dir: str) -> Classifier:
-    """A classifier with the classes of `statistics.to_enrol`."""
-    bank, embedder = Bank(model.card.fingerprint), Embedder(model.network, cache_dir)
+@dataclasses.dataclass(frozen=True)
+class Enrolled:
+    """The classifier to serve.
+
+    Attributes:
+        self_test: its cross-validation.
+        images: path -> each enrolled image, whose pixels come from the records.
+    """
+
+    classifier: Classifier
+    self_test: SelfTest
+    images: dict[str, LazyImage]
+    notes: list[str]
+
+
+def _read_one(split: Split, number: int) -> np.ndarray:
+    return np.asarray(split.read(np.array([number]))[0])
+
+
+def _images(records: Records, source: str) -> dict[str, list[LazyImage]]:
+    is_file = source and files.filesystem(source).isfile(source)
+    root = files.split(source)[0] if is_file else source or files.absolute(records.folder)
+    classes = collections.defaultdict(list)
     for split, numbers in statistics.to_enrol(records):
-        for number, embedding in zip(numbers, embedder.embed_split(split, numbers), strict=True):
-            photos = bank.classes.setdefault(split.classes[split.labels[number]], {})
-            photos[int(split.digests[number])] = embedding
-    return Classifier(model, bank)
+        for number in numbers.tolist():
+            path = files.complete(locating.full_path(root, split.paths[number]))
+            image = LazyImage(path, functools.partial(_read_one, split, number))
+            classes[split.classes[split.labels[number]]].append(image)
+    return classes
 
 
-def self_test(classifier: Classifier) -> tuple[dict[str, float], list[list[str]]]:
-    """Returns (recall by class, confused pairs), on photos left out of their own descriptors."""
-    enrolment, classes = classifier.enrolment, list(classifier.bank.embeddings().values())
-    scorer = rehearsal.Scorer(classifier.model.network.head, enrolment.calibration)
-    answers: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for label, answer in rehearsal.held_out_answers(scorer, classes, enrolment.descriptors.numpy()):
-        answers[enrolment.names[label]][enrolment.names[answer]] += 1
-    recall = {name: given[name] / given.total() for name, given in answers.items()}
-    pairs = {
-        (min(name, other), max(name, other))
-        for name, given in answers.items()
-        for other, count in given.items()
-        if other != name and count >= max(2, _CONFUSED_SHARE * given.total())
+def _head_helps(with_head: SelfTest, without: SelfTest, model: Model, val: Split) -> bool:
+    """Whether it is clearly better on the validation classes' photos, among all classes.
+
+    The classes that it trained on would flatter it.
+    """
+    fair = {
+        name for name, seen in zip(val.classes, trained_on(model, val), strict=True) if not seen
     }
-    return recall, sorted(map(list, pairs))
+    pairs = zip(with_head.answers, without.answers, strict=True)
+    differences = [ours.right - theirs.right for ours, theirs in pairs if ours.truth in fair]
+    return intervals.clearly_more(differences.count(1), differences.count(-1))
 
 
-def changes(new: Version, served: Version | None) -> list[str]:
-    """How the classifier differs from the one in service."""
-    lists = {"Often confused": [" with ".join(pair) for pair in new.confused]}
-    if served:
-        fell = (
-            n for n, now in new.recall.items() if now <= served.recall.get(n, 0) - _NOTABLE_DROP
-        )
-        lists = {
-            "Classes added": sorted(new.photos.keys() - served.photos.keys()),
-            "Classes removed": sorted(served.photos.keys() - new.photos.keys()),
-            "Recall fell": [f"{n} ({served.recall[n]:.0%} to {new.recall[n]:.0%})" for n in fell],
-            "Now confused": [" with ".join(p) for p in new.confused if p not in served.confused],
-        }
-    return [f"{heading}: {some(items)}." for heading, items in lists.items() if items]
+def enrol(job: Job, examples: Examples, model: Model) -> Enrolled:
+    """Without the head, the classifier is the one that `predict` fits to the same photos."""
+    lazy = LazyModel.of(model)
+    serving = job.settings.serving_config()
+    classes = _images(examples.records, job.settings.source_config().source)
+    images = {image.path: image for members in classes.values() for image in members}
+    is_choice = examples.records.manifest.dataset == "folder" and model.card.is_trained
+    classifier = Classifier(
+        lazy, None, job.cache_dir, method=choosing.WITHOUT_HEAD if is_choice else ""
+    )
+    classifier.set_operating_point(serving.keep_known, serving.min_probability).enroll(classes)
+    if examples.unlabelled:
+        classifier.adapt(list(map(LazyImage, examples.unlabelled)))
+    self_test = SelfTest.of(classifier)
+    if not (is_choice and lazy.summary.compares_codes):
+        return Enrolled(classifier, self_test, images, [])
+    with_head = SelfTest.of(classifier.with_method(choosing.DEFAULT))
+    if _head_helps(with_head, self_test, model, examples.records["val"]):
+        note = "The trained head is used: it helps on classes that it did not train on."
+        return Enrolled(with_head.classifier, with_head, images, [note])
+    note = "The trained head is not used: fitting to these photos does as well without it."
+    return Enrolled(classifier, self_test, images, [note])
 
 
 def write_examples(split: Split, folder: pathlib.Path) -> None:
     """Saves an unenrolled image of a few of a benchmark's enrolled classes, to try `predict` on."""
     outputs.make_folder(str(folder))
-    for position in np.flatnonzero(split.counts > statistics.EXAMPLE_SHOTS)[:8]:
-        pixels = split.read(split.starts[position : position + 1] + statistics.EXAMPLE_SHOTS)
+    for position in np.flatnonzero(split.counts > statistics.EXAMPLE_SHOTS)[:_EXAMPLES]:
+        pixels = _read_one(split, split.starts[position] + statistics.EXAMPLE_SHOTS)
         name = "".join(c if c.isalnum() else "_" for c in split.classes[position])[:100]
-        Image.fromarray(pixels[0]).save(folder / f"{name}.png")
+        Image.fromarray(pixels).save(folder / f"{name}.png")

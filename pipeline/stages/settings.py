@@ -1,4 +1,4 @@
-"""`run.json`: the source and recipe that an output folder remembers."""
+"""`run.json`: the source, the recipe and the flags that an output folder remembers."""
 
 import dataclasses
 import os
@@ -8,14 +8,32 @@ from typing import Any, Self
 
 from pipeline.records.config import SourceConfig
 from pipeline.sources import DATASETS, find_dataset
-from srn_tf import configs
+from srn_tf import configs, flags
+from srn_tf.classifying.calibration import OperatingPoint
 from srn_tf.training.config import TrainConfig
 from tfrecords_tools.common import files, formats
 from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.common.options import option
 
 FILE = "run.json"
-_FORMAT, _FORMAT_VERSION = "srn-tf pipeline", 1
+_FORMAT, _FORMAT_VERSION = "srn-tf pipeline", 2
 _FIXED = ("source", "dataset", "image_size", "crop")
+_PATHS = ("source", "split_dir", "image_dir", "holdout_dir", "unlabelled_dir")
+
+
+@dataclasses.dataclass(frozen=True)
+class ServingConfig(OperatingPoint):
+    """How the classifier that is served is fitted and tested."""
+
+    holdout_dir: str = option("", flags.HOLDOUT_DIR.help)
+    unlabelled_dir: str = option("", flags.UNLABELLED_DIR.help)
+    enroll_test: bool = option(
+        False, "Enrol a test folder that shares its classes with train; else it is the holdout."
+    )
+
+
+def _with_absolute_paths(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: files.absolute(v) if k in _PATHS and v else v for k, v in given.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,43 +43,53 @@ class Settings:
     Attributes:
         source: fields of `SourceConfig`.
         recipe: a shipped recipe's name, or a flag file.
-        overrides: fields of `TrainConfig` that replace the recipe's.
+        overrides: training flags that replace the recipe's.
+        serving: fields of `ServingConfig`.
     """
 
     source: dict[str, Any]
     recipe: str
     overrides: dict[str, Any]
+    serving: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    @classmethod
-    def resolve(
-        cls,
-        root: pathlib.Path,
-        source: Mapping[str, Any],
-        recipe: str,
-        overrides: Mapping[str, Any],
-    ) -> Self:
-        """Lays this run's flags over the remembered ones. Naming a recipe drops old overrides."""
-        paths = {k: files.absolute(source[k]) for k in ("source", "split_dir") if source.get(k)}
-        source = {**source, **paths}
-        recipe = os.path.abspath(recipe) if os.path.isfile(recipe) else recipe
+    def _first(self) -> Self:
+        """With what a new output folder takes for granted."""
+        source = dict(self.source)
+        source.setdefault("dataset", "folder" if source.get("source") else "glyphs")
+        dataset = find_dataset(source["dataset"])
+        # A folder has no size of its own, so it takes the one that the recipe was made for.
+        is_folder = source["dataset"] == "folder"
+        suited = [d for d in DATASETS.values() if is_folder and d.recipe == self.recipe]
+        source["image_size"] = source.get("image_size") or [*suited, dataset][0].image_size
+        recipe = self.recipe or dataset.recipe
+        return dataclasses.replace(self, source=vars(SourceConfig(**source)), recipe=recipe)
+
+    def resolve(self, root: pathlib.Path, has_served: bool) -> Self:
+        """Lays these flags over the remembered ones. Naming a recipe drops old overrides."""
+        given = type(self)(
+            _with_absolute_paths(self.source),
+            os.path.abspath(self.recipe) if os.path.isfile(self.recipe) else self.recipe,
+            self.overrides,
+            _with_absolute_paths(self.serving),
+        )
         if not (root / FILE).exists():
-            source.setdefault("dataset", "folder" if source.get("source") else "glyphs")
-            dataset = find_dataset(source["dataset"])
-            # A folder has no size of its own, so it takes the one that the recipe was made for.
-            suited = [
-                d for d in DATASETS.values() if d.recipe == recipe and source["dataset"] == "folder"
-            ]
-            source["image_size"] = source.get("image_size") or [*suited, dataset][0].image_size
-            return cls(vars(SourceConfig(**source)), recipe or dataset.recipe, dict(overrides))
-        earlier = formats.read_record(cls, root / FILE, _FORMAT, _FORMAT_VERSION)
-        for name in _FIXED:
-            if source.get(name, earlier.source[name]) != earlier.source[name]:
-                raise UserError(
-                    f"{root} belongs to --{name}={earlier.source[name]}, not {source[name]}; "
-                    "choose another --output_dir"
-                )
-        kept = {} if recipe else earlier.overrides
-        return cls(earlier.source | source, recipe or earlier.recipe, kept | dict(overrides))
+            return given._first()
+        earlier = formats.read_record(type(self), root / FILE, _FORMAT, _FORMAT_VERSION)
+        changed = [n for n in _FIXED if given.source.get(n, earlier.source[n]) != earlier.source[n]]
+        if {"source", "dataset"} & set(changed) and not has_served:
+            return given._first()
+        if changed and has_served:
+            name = changed[0]
+            raise UserError(
+                f"{root} belongs to --{name}={earlier.source[name]}, not {given.source[name]}; "
+                "choose another --output_dir"
+            )
+        return type(self)(
+            earlier.source | given.source,
+            given.recipe or earlier.recipe,
+            ({} if given.recipe else earlier.overrides) | given.overrides,
+            earlier.serving | given.serving,
+        )
 
     def save(self, root: pathlib.Path) -> None:
         """Remembers the settings."""
@@ -70,6 +98,10 @@ class Settings:
     def source_config(self) -> SourceConfig:
         """The settings of the records."""
         return SourceConfig(**self.source)
+
+    def serving_config(self) -> ServingConfig:
+        """The settings of the classifier."""
+        return ServingConfig(**self.serving)
 
     def train_config(self) -> TrainConfig:
         """The recipe. Small classes never stop a pipeline, so its episodes are always ragged."""

@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from srn_tf.backbones.backbone import Backbone, Tensor
+from srn_tf.methods.method import Block
 
 
 def _standardise(tokens: Tensor) -> Tensor:
@@ -56,7 +57,8 @@ class TransformerBlock(keras.layers.Layer):
 
     def __init__(self, width: int, heads: int, hidden: int, length: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.heads, self.length = heads, length
+        self.heads = heads
+        self.length = length
         self.kept: np.ndarray | None = None
         self.query, self.key, self.value, self.merge = (
             Projection(width, width, dtype=self.dtype_policy) for _ in range(4)
@@ -104,6 +106,10 @@ class Dinov2(Backbone):
 
     The patches carry colour and print, which tell look-alike products apart, but they carry the
     background too. They count half here, and validation sets their weight in a trained head.
+
+    Three more blocks of features follow it, at no further cost. Earlier layers know more of shape,
+    print and texture: the middle's mean after three quarters of the depth; how that differs from
+    top to bottom and from left to right; and its mean at half the depth.
     """
 
     convolves = False
@@ -119,7 +125,8 @@ class Dinov2(Backbone):
         **kwargs: Any,
     ) -> None:
         super().__init__(image_size, **kwargs)
-        self.patch, self.length = patch, (image_size // patch) ** 2 + 1
+        self.patch = patch
+        self.length = (image_size // patch) ** 2 + 1
 
         def zeros(*shape: int) -> keras.Variable:
             return self.add_weight(shape=shape, initializer="zeros")
@@ -134,7 +141,30 @@ class Dinov2(Backbone):
         middle = slice(side // 4, side - side // 4)
         central = np.arange(1, self.length).reshape(side, side)[middle, middle]
         self.blocks[-1].kept = self._kept = np.append(0, central)
-        self.map_shape, self.optional_width = (1, 1, 2 * width), width
+        self.map_shape = (1, 1, 2 * width)
+        self.optional_width = width
+        self._central = central.ravel()
+        down, across = np.sign(np.indices(central.shape) - (len(central) - 1) / 2).reshape(2, -1)
+        self._poolings = np.array([np.ones(central.size), down, across], np.float32) / central.size
+
+    @property
+    def feature_blocks(self) -> tuple[Block, ...]:
+        """The priors were chosen on six kinds of photo."""
+        width = self.optional_width
+        return (
+            Block(width, 1.0),
+            Block(width, 0.4),
+            Block(width, 0.6),
+            Block(2 * width, 1.3),
+            Block(width, 0.25),
+        )
+
+    def _pooled_middle(self, flat: Tensor, poolings: np.ndarray) -> Tensor:
+        """Maps all tokens to [batch, poolings * width] weighted sums of the central patches."""
+        width = flat.shape[-1]
+        central = ops.take(ops.reshape(flat, (-1, self.length, width)), self._central, axis=1)
+        pooled = ops.matmul(ops.cast(poolings, flat.dtype), _standardise(central))
+        return ops.reshape(pooled, (-1, len(poolings) * width))
 
     def _embed_patches(self, images: Tensor) -> Tensor:
         """Maps images to [batch, patches, width]."""
@@ -145,15 +175,25 @@ class Dinov2(Backbone):
         return ops.matmul(ops.reshape(grid, (-1, side**2, 3 * patch**2)), kernel)
 
     def features(self, images: Tensor, training: bool, seed: Tensor) -> Tensor:
-        """Returns [batch, 2 * width]."""
-        width, patches = self.positions.shape[-1], self._embed_patches(images)
-        flat = ops.reshape(ops.pad(patches, ((0, 0), (1, 0), (0, 0))) + self.positions, (-1, width))
+        """Returns [batch, 6 * width]."""
+        width = self.positions.shape[-1]
+        patches = ops.pad(self._embed_patches(images), ((0, 0), (1, 0), (0, 0)))
+        flat = ops.reshape(patches + self.positions, (-1, width))
+        by_depth = []
         for block in self.blocks:
+            by_depth.append(flat)
             # Keeping every block's activations for an episode of photos would take over 20 GB.
             flat = keras.remat(block)(flat) if training else block(flat)
         normed = _standardise(flat) * self.scale + self.offset
         tokens = ops.reshape(normed, (-1, len(self._kept), width))
-        return ops.concatenate([tokens[:, 0], 0.5 * ops.mean(tokens[:, 1:], axis=1)], axis=-1)
+        depth = len(self.blocks)
+        features = [
+            tokens[:, 0],
+            0.5 * ops.mean(tokens[:, 1:], axis=1),
+            self._pooled_middle(by_depth[3 * depth // 4], self._poolings),
+            self._pooled_middle(by_depth[depth // 2], self._poolings[:1]),
+        ]
+        return ops.concatenate(features, axis=-1)
 
     @staticmethod
     def settings_for(hub: Any) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """Any other image backbone of keras-hub, such as a ResNet or a ViT."""
 
+import re
 from typing import Any
 
 from keras import ops
@@ -15,8 +16,13 @@ def _names_code(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(_names_code, value))
 
 
+def has_class_token(hub: Any) -> bool:
+    """Whether a transformer's first token stands for the image. Swin's is its top left corner."""
+    return any(re.search("(cls|class)_token", weight.path) for weight in hub.weights)
+
+
 class HubBackbone(Backbone):
-    """The embedding is a transformer's first token, or the mean of a feature map."""
+    """The embedding is a transformer's class token, or the mean of its tokens or feature map."""
 
     def __init__(
         self,
@@ -25,6 +31,7 @@ class HubBackbone(Backbone):
         config: dict[str, Any],
         pixel_mean: list[float],
         pixel_deviation: list[float],
+        class_token: bool = True,
         **kwargs: Any,
     ) -> None:
         import keras_hub
@@ -40,9 +47,13 @@ class HubBackbone(Backbone):
         if len(self.network.inputs) != 1 or len(shape) not in (3, 4):
             raise UserError(f"{class_name} does not map images to tokens or to one feature map")
         self.map_shape = (1, 1, shape[-1])
+        self._takes_first_token = class_token and len(shape) == 3
 
     def features(self, images: Tensor, training: bool, seed: Tensor) -> Tensor:
         """Returns [batch, width]. Fine-tuning leaves the network's batch statistics as they are."""
         named = isinstance(self.network.input, dict)
-        outputs = self.network(dict.fromkeys(self.network.input, images) if named else images)
-        return outputs[:, 0] if len(outputs.shape) == 3 else ops.mean(outputs, axis=(1, 2))
+        inputs = dict.fromkeys(self.network.input, images) if named else images
+        outputs = self.network(inputs, training=False)  # Left out, it would be the caller's.
+        if self._takes_first_token:
+            return outputs[:, 0]
+        return ops.mean(outputs, axis=tuple(range(1, len(outputs.shape) - 1)))

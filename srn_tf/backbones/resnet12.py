@@ -52,6 +52,7 @@ class ResidualBlock(keras.layers.Layer):
 class ResNet12(Backbone):
     """Four residual blocks and average pooling; 7,996,800 parameters."""
 
+    normalises_by_batch = True
     widths = (64, 128, 256, 512)
     leak = 0.0
     drop_rate = 0.0

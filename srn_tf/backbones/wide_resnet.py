@@ -34,6 +34,8 @@ class PreActivationBlock(keras.layers.Layer):
 class WideResNet(Backbone):
     """A stem, three groups of four blocks, and average pooling; 36,472,784 parameters."""
 
+    normalises_by_batch = True
+
     def __init__(self, image_size: int, **kwargs: Any) -> None:
         super().__init__(image_size, **kwargs)
         self.stem = add_kernel(self, 3, 3, 16)

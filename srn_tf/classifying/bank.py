@@ -1,16 +1,21 @@
-"""A class bank: the embeddings of each enrolled class's photos, tied to the weights they suit."""
+"""A class bank: the features of the enrolled photos, tied to the backbone that made them."""
 
 import dataclasses
+import itertools
 import os
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
+from srn_tf.classifying.calibration import OperatingPoint
+from srn_tf.classifying.photo import Photo, Photos
 from srn_tf.models.arrays import load_arrays, save_arrays
 from tfrecords_tools.common import files, outputs
 from tfrecords_tools.common.errors import UserError
 
-FORMAT, FORMAT_VERSION = "srn-tf class bank", 1
+FORMAT, FORMAT_VERSION = "srn-tf class bank", 2
+_STATE_PREFIX = "state/"
 
 
 def prepare_target(path: files.PathLike) -> None:
@@ -23,21 +28,72 @@ def prepare_target(path: files.PathLike) -> None:
             raise UserError(f"will not overwrite {path}: {error}") from error
 
 
-@dataclasses.dataclass
-class Bank:
-    """Photos are kept one by one, so that a class can grow and be calibrated on later.
+@dataclasses.dataclass(frozen=True)
+class StoredFit:
+    """A fitted state, saved so that `predict --bank` need not fit it again.
 
     Attributes:
-        fingerprint: that of the network that made the embeddings.
-        classes: class name -> image digest -> embedding [width], in the order of enrolment.
+        key: a hash of all that it was fitted from, besides the bank's photos.
+    """
+
+    key: str
+    calibration: dict[str, float]
+    state: dict[str, np.ndarray]
+
+
+def _as_arrays(photos: list[Photo]) -> dict[str, np.ndarray]:
+    return {
+        "embeddings": np.array([photo.features for photo in photos]),
+        "is_copy": np.array([photo.is_copy for photo in photos], bool),
+        "has_thumbnail": np.array([photo.thumbnail is not None for photo in photos], bool),
+        "thumbnails": np.array([p.thumbnail for p in photos if p.thumbnail is not None]),
+        "has_views": np.array([photo.views is not None for photo in photos], bool),
+        "views": np.array([photo.views for photo in photos if photo.views is not None]),
+    }
+
+
+def _from_arrays(arrays: Mapping[str, np.ndarray], paths: list[str]) -> list[Photo]:
+    def where_present(name: str, present: np.ndarray) -> list[np.ndarray | None]:
+        rows = iter(arrays[name])
+        return [next(rows) if has else None for has in present.tolist()]
+
+    thumbnails = where_present("thumbnails", arrays["has_thumbnail"])
+    views = where_present("views", arrays["has_views"])
+    return list(
+        map(Photo, arrays["embeddings"], paths, thumbnails, views, arrays["is_copy"].tolist())
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Bank:
+    """Photos are kept one by one, so that the classifier can be fitted again as they change.
+
+    Attributes:
+        fingerprint: that of the runtime that made the features. In format version 1 it was that
+            of the whole model.
+        precision: that runtime's. Queries are embedded in the same.
+        classes: class name -> its photos.
+        unlabelled: photos to learn from that have no class.
+        method: the method to fit; if empty, the model's default.
     """
 
     fingerprint: str
-    classes: dict[str, dict[int, np.ndarray]] = dataclasses.field(default_factory=dict)
+    precision: str = "float32"
+    classes: Mapping[str, Photos] = dataclasses.field(default_factory=dict)
+    unlabelled: Photos = dataclasses.field(default_factory=dict)
+    method: str = ""
+    operating_point: OperatingPoint = OperatingPoint()
+    stored_fit: StoredFit | None = None
 
-    def embeddings(self) -> dict[str, np.ndarray]:
-        """Class name -> [photos, width], sorted by name."""
-        return {name: np.stack(list(self.classes[name].values())) for name in sorted(self.classes)}
+    def changed(self, **changes: Any) -> Self:
+        """A bank with other fields, which needs fitting again."""
+        return dataclasses.replace(self, **changes, stored_fit=None)
+
+    @property
+    def width(self) -> int | None:
+        """The length of each photo's features; None while there is no photo."""
+        groups = (*self.classes.values(), self.unlabelled)
+        return next((len(photo.features) for group in groups for photo in group.values()), None)
 
     def digests(self) -> dict[str, set[int]]:
         """Class name -> the digests of its photos."""
@@ -46,15 +102,22 @@ class Bank:
     def save(self, path: files.PathLike) -> None:
         """Writes the file at `path` in one step."""
         prepare_target(path)
-        sizes = [[name, len(photos)] for name, photos in self.classes.items()]
-        save_arrays(
-            path,
-            FORMAT,
-            FORMAT_VERSION,
-            {"fingerprint": self.fingerprint, "classes": sizes},
-            digests=np.array([d for photos in self.classes.values() for d in photos], np.int64),
-            embeddings=np.array([e for photos in self.classes.values() for e in photos.values()]),
-        )
+        groups = (*self.classes.values(), self.unlabelled)
+        photos = [photo for group in groups for photo in group.values()]
+        header: dict[str, Any] = {
+            "fingerprint": self.fingerprint,
+            "precision": self.precision,
+            "classes": [[name, len(group)] for name, group in self.classes.items()],
+            "paths": [photo.path for photo in photos],
+            "method": self.method,
+            "operating_point": dataclasses.asdict(self.operating_point),
+        }
+        arrays = _as_arrays(photos)
+        arrays["digests"] = np.array([digest for group in groups for digest in group], np.int64)
+        if fit := self.stored_fit:
+            header["fit"] = {"key": fit.key, "calibration": fit.calibration}
+            arrays |= {_STATE_PREFIX + name: array for name, array in fit.state.items()}
+        save_arrays(path, FORMAT, FORMAT_VERSION, header, **arrays)
 
     @classmethod
     def load(cls, path: files.PathLike) -> Self:
@@ -63,6 +126,23 @@ class Bank:
             problem = "is a folder" if os.path.isdir(path) else "does not exist"
             raise UserError(f"the class bank {path} {problem}")
         header, arrays = load_arrays(path, FORMAT, FORMAT_VERSION)
-        rows = zip(arrays["digests"].tolist(), arrays["embeddings"], strict=True)
-        classes = {name: dict(next(rows) for _ in range(size)) for name, size in header["classes"]}
-        return cls(header["fingerprint"], classes)
+        if header["format_version"] == 1:
+            photos = list(map(Photo, arrays["embeddings"]))
+        else:
+            photos = _from_arrays(arrays, header["paths"])
+        rows = zip(arrays["digests"].tolist(), photos, strict=True)
+        classes = {name: dict(itertools.islice(rows, size)) for name, size in header["classes"]}
+        state = {
+            name.removeprefix(_STATE_PREFIX): array
+            for name, array in arrays.items()
+            if name.startswith(_STATE_PREFIX)
+        }
+        return cls(
+            header["fingerprint"],
+            header.get("precision", "float32"),
+            classes,
+            dict(rows),
+            header.get("method", ""),
+            OperatingPoint(**header.get("operating_point", {})),
+            StoredFit(**header["fit"], state=state) if state else None,
+        )

@@ -1,55 +1,80 @@
 """The Python interface: enrol classes from a few images each, and predict."""
 
+import copy
+import dataclasses
+import functools
 import itertools
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
 
-from srn_tf.classifying import support
+from srn_tf.classifying import enrolment, holdout, support
 from srn_tf.classifying.bank import Bank
-from srn_tf.classifying.enrolment import Enrolment
+from srn_tf.classifying.choosing import choose_method
+from srn_tf.classifying.fitted import FittedClassifier
+from srn_tf.classifying.neighbours import nearest_photos
+from srn_tf.classifying.photo import Photo, Photos
 from srn_tf.classifying.predictions import Prediction
 from srn_tf.classifying.support import Images
-from srn_tf.models import presets
-from srn_tf.models.folder import Model
+from srn_tf.models.lazy import LazyModel
+from srn_tf.runtimes.choice import choose_runtime
 from srn_tf.runtimes.embedder import Embedder
-from tfrecords_tools.common import files
+from tfrecords_tools.common import files, formats
 from tfrecords_tools.common.errors import UserError, some
-from tfrecords_tools.images import folders
+from tfrecords_tools.images import decoding, folders
 from tfrecords_tools.images.decoding import ImageLike
 
 _logger = logging.getLogger(__name__)
 
+_FIT_VERSION = 1
+"""Raise it when fitting changes, so that the states stored in banks are fitted again."""
+_PREDICTIONS_PER_CHUNK = 64
 
-def _path(image: ImageLike) -> str:
-    return os.fspath(image) if isinstance(image, str | os.PathLike) else ""
+
+def _suited(bank: Bank | None, model: LazyModel, precision: str | None) -> Bank:
+    """`bank`, or an empty one, after checking that `model` made its features."""
+    fingerprint = model.summary.embedding_fingerprint
+    if bank is None:
+        return Bank(fingerprint, precision or "float32")
+    if bank.fingerprint not in (fingerprint, model.card.fingerprint):
+        raise UserError(
+            f"the class bank was made by other weights ({bank.fingerprint}, not {fingerprint}); "
+            "use their model folder, or enrol the photos again"
+        )
+    if precision not in (None, bank.precision):
+        raise UserError(
+            f"the class bank was made in {bank.precision}, not {precision}; leave the precision "
+            "out, or enrol the photos again"
+        )
+    return dataclasses.replace(bank, fingerprint=fingerprint)
 
 
 class Classifier:
     """A model with enrolled classes. Classes come and go with no retraining.
 
-    Every method raises `srn_tf.UserError` on bad input, and then changes nothing.
+    Every method raises `srn_tf.UserError` on bad input, and then changes nothing. A change swaps
+    the `bank` whole, so `copy.copy` of a classifier is cheap, and is not affected by later changes.
     """
 
     def __init__(
         self,
-        model: Model,
+        model: LazyModel,
         bank: Bank | None = None,
         cache_dir: str = "",
-        precision: str = "float32",
+        precision: str | None = None,
+        method: str = "",
     ) -> None:
-        self.model, self.bank = model, bank or Bank(model.card.fingerprint)
-        if self.bank.fingerprint != model.card.fingerprint:
-            raise UserError(
-                f"the class bank was made by other weights ({self.bank.fingerprint}, not "
-                f"{model.card.fingerprint}); use their model folder, or enrol the photos again"
-            )
-        self._embedder = Embedder(model.network, cache_dir, precision)
-        self._ready: tuple[Enrolment, Callable[..., Any]] | None = None
+        self.model = model
+        self.bank = _suited(bank, model, precision)
+        if method and method != self.bank.method:
+            self.bank = self.bank.changed(method=method)
+        self.width = self.bank.width or sum(block.width for block in model.summary.blocks)
+        self.method = choose_method(model, self.bank.method, self.width)
+        self.embedder = Embedder(choose_runtime(model, self.bank.precision), cache_dir)
+        self.enroller = enrolment.Enroller(self.embedder, self.width)
 
     @classmethod
     def load(
@@ -57,97 +82,193 @@ class Classifier:
         model_dir: files.PathLike | None = None,
         bank: files.PathLike | None = None,
         cache_dir: files.PathLike = "",
-        precision: str = "float32",
+        precision: str | None = None,
+        method: str = "",
     ) -> Self:
         """Opens a model folder, or else the pretrained DINOv2-small, with a saved bank if given.
 
-        With a `cache_dir`, no image is ever embedded twice. `precision="mixed_bfloat16"` is for
-        hardware that has it; answers then differ slightly from the export's, which is float32.
+        With a `cache_dir`, no image is ever embedded twice. `precision` and `method` follow the
+        bank; without one they are float32 and the model's default.
         """
         folder, file, cache = (os.path.expanduser(p or "") for p in (model_dir, bank, cache_dir))
         classes = Bank.load(file) if file else None
-        return cls(presets.load_or_default(folder), classes, cache, precision)
+        return cls(LazyModel.open(folder), classes, cache, precision, method)
 
     @property
     def classes(self) -> dict[str, int]:
         """Class name -> number of photos."""
         return {name: len(self.bank.classes[name]) for name in sorted(self.bank.classes)}
 
+    def _change(self, **changes: Any) -> Self:
+        self.bank = self.bank.changed(**changes)
+        vars(self).pop("fitted", None)
+        return self
+
+    def _settled(
+        self, classes: Mapping[str, Photos], sources: Mapping[int, ImageLike]
+    ) -> dict[str, Photos]:
+        """The bank's classes, with these changed ones brought up to date; empty ones are gone."""
+        changed: Mapping[str, Photos] = {
+            name: enrolment.with_copies_marked(photos) for name, photos in classes.items()
+        }
+        if self.method.uses_views:
+            changed = self.enroller.with_views(changed, sources)
+        return {name: photos for name, photos in {**self.bank.classes, **changed}.items() if photos}
+
     def enroll(
         self, classes: files.PathLike | Mapping[str, Images], images: Images | None = None
     ) -> Self:
-        """Adds classes, or more photos to classes that are enrolled. A photo counts once.
+        """Adds classes, or more photos to classes that are enrolled. Near-copies count once.
 
-        Call it as `enroll("cat", images)`, `enroll({"cat": images, ...})`, or `enroll(folder)`
-        with a folder per class. Unreadable images are skipped with a warning.
+        Call it as `enroll("cat", images)`, `enroll({"cat": images, ...})`, or `enroll(source)`
+        with a folder per class or a label table. Unreadable images are skipped with a warning.
         """
         if not isinstance(classes, Mapping):
-            classes = support.class_folders(classes) if images is None else {str(classes): images}
-        wanted = {folders.clean_name(str(n)): support.expand(group) for n, group in classes.items()}
-        results = self._embedder.embed_each(itertools.chain(*wanted.values()))
-        added: dict[str, dict[int, np.ndarray]] = {name: {} for name in wanted}
-        for name, listed in wanted.items():
-            for image, result in zip(listed, results, strict=False):
-                if isinstance(result, str):
-                    _logger.warning("Skipped %s: %s", _path(image) or f"an image of {name}", result)
-                else:
-                    added[name][result[0]] = result[1]
+            classes = support.labelled(classes) if images is None else {str(classes): images}
+        wanted: dict[str, list[ImageLike]] = {}
+        for name, group in classes.items():
+            wanted.setdefault(folders.clean_name(str(name)), []).extend(support.expand(group))
+        sources: dict[int, ImageLike] = {}
+        added = self.enroller.readable(wanted, sources)
         if empty := [repr(name) for name, photos in added.items() if not (name and photos)]:
             raise UserError(f"a class needs a name and a readable image: {some(empty)}")
-        for name, photos in added.items():
-            self.bank.classes.setdefault(name, {}).update(photos)
-        self._ready = None
-        return self
+        grown = {name: {**self.bank.classes.get(name, {}), **new} for name, new in added.items()}
+        settled = self._settled(grown, sources)
+        copies = [
+            settled[name][digest].path or f"an image of {name}"
+            for name in added
+            for digest in added[name]
+            if settled[name][digest].is_copy
+        ]
+        if copies:
+            _logger.warning(
+                "Near-copies, each counted as one photo with its twin: %s", some(copies)
+            )
+        return self._change(classes=settled) if added else self
+
+    def adapt(self, images: Images) -> Self:
+        """Adds unlabelled photos to learn from, of enrolled classes or not."""
+        if not self.method.learns_from_unlabelled:
+            raise UserError("this method does not learn from unlabelled photos; `adaptive` does")
+        (added,) = self.enroller.readable({"the pool": support.expand(images)}, {}).values()
+        if not added:
+            raise UserError("none of the unlabelled images is readable")
+        pool = enrolment.with_bursts_marked({**self.bank.unlabelled, **added})
+        return self._change(unlabelled=pool)
+
+    def with_method(self, name: str) -> Self:
+        """A copy that fits another method to the same photos."""
+        other = copy.copy(self)._change(method=name)
+        other.method = choose_method(self.model, name, self.width)
+        return other
+
+    def without_unlabelled(self) -> Self:
+        """A copy that has learned from its labelled photos alone."""
+        return copy.copy(self)._change(unlabelled={}) if self.bank.unlabelled else self
 
     def remove(self, *names: str) -> Self:
         """Forgets classes."""
         wanted = {folders.clean_name(name) for name in names}
         if unknown := wanted - self.bank.classes.keys():
             raise UserError(f"not enrolled: {some(sorted(unknown))}")
-        for name in wanted:
-            del self.bank.classes[name]
-        self._ready = None
-        return self
+        return self._change(classes={n: p for n, p in self.bank.classes.items() if n not in wanted})
 
-    def save(self, path: files.PathLike) -> None:
-        """Writes the class bank to one file, which only this model's weights will open."""
-        self.bank.save(os.path.expanduser(path))
+    def remove_images(self, images: Images) -> Self:
+        """Forgets photos, labelled or not, even if their files are gone. An emptied class goes."""
+        groups = (*self.bank.classes.values(), self.bank.unlabelled)
+        everything = {digest: photo for group in groups for digest, photo in group.items()}
+        listed = support.expand(images, must_exist=False)
+        gone = enrolment.find(everything, listed, self.model.card.image_size)
 
-    def _prepare(self) -> tuple[Enrolment, Callable[..., Any]]:
-        if not self.bank.classes:
-            raise UserError("no class is enrolled")
-        if self._ready is None:
-            enrolment = Enrolment(self.model, self.bank)
-            inputs = [
-                tf.TensorSpec((None, self.model.network.head.width)),
-                tf.TensorSpec((), "int32"),
-            ]
-            self._ready = enrolment, tf.function(enrolment.rank, inputs, autograph=False)
-        return self._ready
+        def rest(photos: Photos) -> Photos:
+            return {digest: photo for digest, photo in photos.items() if digest not in gone}
+
+        thinned = {name: rest(p) for name, p in self.bank.classes.items() if gone & p.keys()}
+        pool = self.bank.unlabelled
+        if gone & pool.keys():
+            pool = enrolment.with_bursts_marked(rest(pool))
+        return self._change(classes=self._settled(thinned, {}), unlabelled=pool)
+
+    def set_operating_point(
+        self, keep_known: float | None = None, min_probability: float | None = None
+    ) -> Self:
+        """Sets what counts as `known`. A value that is left out stays as it is."""
+        given = {"keep_known": keep_known, "min_probability": min_probability}
+        changes: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
+        point = dataclasses.replace(self.bank.operating_point, **changes)
+        return self if point == self.bank.operating_point else self._change(operating_point=point)
 
     @property
-    def enrolment(self) -> Enrolment:
-        """The descriptors and calibration of the classes as they now stand."""
-        return self._prepare()[0]
+    def _fit_key(self) -> str:
+        return formats.fingerprint([self.model.card.fingerprint, _FIT_VERSION])
 
-    def predict(self, images: Images, top_k: int = 1) -> list[Prediction]:
+    @functools.cached_property
+    def fitted(self) -> FittedClassifier:
+        """The classifier for the photos as they now stand. It is fitted when first needed."""
+        if not self.bank.classes:
+            raise UserError("no class is enrolled")
+        width = self.model.summary.width
+        stored = self.bank.stored_fit
+        if stored and stored.key == self._fit_key:
+            return FittedClassifier.restore(self.method, self.bank, width, stored)
+        return FittedClassifier.fit(self.method, self.bank, width, self.model.validation())
+
+    def save(self, path: files.PathLike) -> None:
+        """Writes the class bank to one file, which only this model's backbone will open."""
+        stored = self.fitted.stored(self._fit_key) if self.bank.classes else None
+        dataclasses.replace(self.bank, stored_fit=stored).save(os.path.expanduser(path))
+
+    def embed(self, images: Images) -> np.ndarray:
+        """The embeddings [images, width], as the export's `embed` signature gives them."""
+        listed = support.expand(images)
+        embeddings = np.empty((len(listed), self.model.summary.width), np.float32)
+        for row, result in enumerate(self.embedder.embed_each(listed)):
+            if isinstance(result, str):
+                what = decoding.path_of(listed[row]) or f"image {row}"
+                raise UserError(f"cannot read {what}: {result}")
+            embeddings[row] = result.features[: embeddings.shape[1]]
+        return embeddings
+
+    def evaluate(self, source: files.PathLike | Mapping[str, Images]) -> dict[str, Any]:
+        """Scores the classifier on labelled photos that it has not seen. See docs/api.md."""
+        classes = source if isinstance(source, Mapping) else support.labelled(source)
+        groups = {folders.clean_name(str(n)): support.expand(group) for n, group in classes.items()}
+        return holdout.score(self, groups)
+
+    def predict(self, images: Images, top_k: int = 1, explain: bool = False) -> list[Prediction]:
         """One prediction for each image, in order. An unreadable image gets an `error`."""
-        return list(self.predict_each(images, top_k))
+        return list(self.predict_each(images, top_k, explain))
 
-    def predict_each(self, images: Images, top_k: int = 1) -> Iterator[Prediction]:
+    def predict_each(
+        self, images: Images, top_k: int = 1, explain: bool = False
+    ) -> Iterator[Prediction]:
         """Like `predict`, but yields predictions as they are made."""
         if top_k < 1:
             raise UserError("top_k must be at least 1")
-        listed, (enrolment, rank) = support.expand(images), self._prepare()
-        results = zip(map(_path, listed), self._embedder.embed_each(listed), strict=True)
-        while chunk := list(itertools.islice(results, 64)):
-            embeddings = [result[1] for _, result in chunk if not isinstance(result, str)]
-            outputs = rank(np.stack(embeddings), top_k) if embeddings else ()
-            answers = zip(*(output.numpy().tolist() for output in outputs), strict=True)
+        listed = support.expand(images)
+        _ = self.fitted  # With no class enrolled, this fails before any image is embedded.
+        results = zip(map(decoding.path_of, listed), self.embedder.embed_each(listed), strict=True)
+        while chunk := list(itertools.islice(results, _PREDICTIONS_PER_CHUNK)):
+            photos = [
+                Photo(result.features[: self.width], path)
+                for path, result in chunk
+                if not isinstance(result, str)
+            ]
+            answers = iter(self.answer(photos, top_k, explain))
             for path, result in chunk:
-                if isinstance(result, str):
-                    yield Prediction(path, error=result)
-                    continue
-                positions, probabilities, known = next(answers)
-                names = (enrolment.names[position] for position in positions)
-                yield Prediction(path, tuple(zip(names, probabilities, strict=True)), known)
+                yield Prediction(path, error=result) if isinstance(result, str) else next(answers)
+
+    def answer(self, photos: Sequence[Photo], top_k: int, explain: bool) -> list[Prediction]:
+        """The predictions for photos that are embedded already."""
+        fitted = self.fitted
+        if not photos:
+            return []
+        ranking = fitted.rank(np.stack([photo.features for photo in photos]), top_k)
+        rows = zip(photos, *(column.tolist() for column in ranking), strict=True)
+        predictions = []
+        for photo, positions, probabilities, known in rows:
+            names = [fitted.names[position] for position in positions]
+            nearest = nearest_photos(photo, self.bank.classes[names[0]]) if explain else ()
+            best = tuple(zip(names, probabilities, strict=True))
+            predictions.append(Prediction(photo.path, best, known, nearest=nearest))
+        return predictions

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 
+from srn_tf.classifying.neighbours import NEAREST
+
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
@@ -13,12 +15,14 @@ class Prediction:
         ranking: (class, probability) of the top classes, best first.
         known: whether the image seems to be of an enrolled class at all.
         error: why the image could not be read. `ranking` is then empty.
+        nearest: if asked for, the paths of the nearest enrolled photos of the top class.
     """
 
     path: str
     ranking: tuple[tuple[str, float], ...] = ()
     known: bool = False
     error: str = ""
+    nearest: tuple[str, ...] = ()
 
     @property
     def class_name(self) -> str:
@@ -31,15 +35,18 @@ class Prediction:
         return self.ranking[0][1] if self.ranking else 0.0
 
 
-def header(top_k: int = 1) -> list[str]:
+def header(top_k: int = 1, explain: bool = False) -> list[str]:
     """The table's columns."""
     later = (f"{name}_{rank}" for rank in range(2, top_k + 1) for name in ("class", "probability"))
-    return ["path", "class", "probability", "known", *later]
+    nearest = ["nearest", *(f"nearest_{rank}" for rank in range(2, NEAREST + 1))]
+    return ["path", "class", "probability", "known", *later, *(nearest if explain else ())]
 
 
-def rows(predictions: Iterable[Prediction]) -> Iterator[list[str]]:
+def rows(predictions: Iterable[Prediction], explain: bool = False) -> Iterator[list[str]]:
     """A row for each image that could be read."""
     for prediction in predictions:
         if not prediction.error:
             cells = [cell for name, p in prediction.ranking for cell in (name, f"{p:.6f}")]
+            if explain:
+                cells += [*prediction.nearest, *[""] * NEAREST][:NEAREST]
             yield [prediction.path, *cells[:2], str(prediction.known).lower(), *cells[2:]]

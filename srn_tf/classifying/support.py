@@ -1,4 +1,4 @@
-"""Finds the images that a user means, without importing TensorFlow."""
+"""Finds the images that a user means."""
 
 import logging
 import os
@@ -10,8 +10,8 @@ from PIL import Image
 from tfrecords_tools.common import files
 from tfrecords_tools.common.errors import some
 from tfrecords_tools.images import folders
-from tfrecords_tools.images.decoding import ImageLike
-from tfrecords_tools.images.labelled import LabelConfig, read_labelled
+from tfrecords_tools.images.decoding import ImageLike, LazyImage
+from tfrecords_tools.images.labelled import LabelConfig, LabelledImages, read_labelled
 
 _logger = logging.getLogger(__name__)
 
@@ -20,22 +20,28 @@ Images = ImageLike | Iterable[ImageLike]
 folder stands for all the images under it."""
 
 
-def expand(images: Images) -> list[ImageLike]:
-    """Lists the images one by one. A path that does not exist is refused."""
+def expand(images: Images, must_exist: bool = True) -> list[ImageLike]:
+    """Lists the images one by one."""
     if isinstance(images, str | os.PathLike):
-        return list(folders.image_paths(images))
-    if isinstance(images, bytes | Image.Image) or (
-        isinstance(images, np.ndarray) and images.ndim < 4
-    ):
+        path = os.path.expanduser(images)
+        return list(folders.image_paths(path)) if must_exist or files.exists(path) else [path]
+    if isinstance(images, bytes | Image.Image | LazyImage):
         return [images]
-    return [image for item in images for image in expand(item)]
+    if isinstance(images, np.ndarray) and images.ndim < 4:
+        return [images]
+    return [image for item in images for image in expand(item, must_exist)]
 
 
-def class_folders(
-    source: files.PathLike, config: LabelConfig | None = None
-) -> dict[str, list[str]]:
-    """Class name -> image paths. Whatever the source holds besides is logged."""
-    found = read_labelled(source, config)
+def as_images(found: LabelledImages) -> dict[str, Images]:
+    """Class name -> images. One that a table lists may be missing, and is then skipped."""
+    return {name: list(map(LazyImage, paths)) for name, paths in found.paths().items()}
+
+
+def labelled(
+    source: files.PathLike, config: LabelConfig | None = None, exclude: Iterable[str] = ()
+) -> dict[str, Images]:
+    """Class name -> images, from a folder or a table. Whatever else it holds is logged."""
+    found = read_labelled(source, config, [files.absolute(path) for path in exclude if path])
     if found.left_out:
-        _logger.warning("Left out of %s: %s", source, some(found.left_out))
-    return found.classes
+        _logger.warning("Left out of %s: %s", source, some(found.left_out, 10))
+    return as_images(found)

@@ -5,7 +5,7 @@ import pathlib
 from collections.abc import Mapping
 from typing import Any
 
-from srn_tf.training.config import TrainConfig
+from srn_tf.training.config import TrainConfig, TrainFlags
 from tfrecords_tools.common import cli
 from tfrecords_tools.common.errors import UserError
 
@@ -20,5 +20,5 @@ def load_recipe(recipe: str, overrides: Mapping[str, Any]) -> TrainConfig:
     path = recipes().get(recipe, recipe)
     if recipe and not os.path.isfile(path):
         raise UserError(f"--recipe={recipe} is neither a file nor one of: {', '.join(recipes())}")
-    given = cli.Arguments([f"--flagfile={path}"], [TrainConfig]).given if recipe else {}
-    return TrainConfig(**given | dict(overrides))
+    given = cli.Arguments([f"--flagfile={path}"], [TrainFlags]).given if recipe else {}
+    return TrainConfig.of_flags(given | dict(overrides))

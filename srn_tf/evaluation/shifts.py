@@ -1,12 +1,13 @@
 """The paper's two measures of stability (section IV-E)."""
 
 import dataclasses
+from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 from scipy.spatial import distance
 
-from srn_tf.evaluation.accuracy import Method
-from srn_tf.methods.head import Head
+from srn_tf.methods.descriptor_head import DescriptorHead
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec, distinct
 from tfrecords_tools.records import Split
 
@@ -26,6 +27,15 @@ class MetaShift:
     distances: np.ndarray
     separation: float
 
+    @classmethod
+    def of(cls, classes: Iterable[np.ndarray]) -> Self:
+        """From each class's descriptors [tasks, width]."""
+        means, distances = [], []
+        for vectors in classes:
+            means.append(vectors.mean(axis=0))
+            distances.append(np.linalg.norm(vectors - means[-1], axis=1))
+        return cls(np.array(distances), float(distance.pdist(means).mean()) + 1e-12)
+
     @property
     def relative(self) -> np.ndarray:
         """`distances` over `separation`: merely shrinking the space does not lower it."""
@@ -38,17 +48,16 @@ def measurable_classes(split: Split) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(large)[:_MOST_CLASSES])
 
 
-def meta_shift(head: Head, method: Method, split: Split) -> MetaShift:
+def meta_shift(head: DescriptorHead, support_codes: np.ndarray, split: Split) -> MetaShift:
     """Draws 500 five-shot descriptors of each class."""
-    random, codes = np.random.default_rng(0), np.asarray(method.support_codes)
-    means, distances = [], []
-    for position in measurable_classes(split):
+    random = np.random.default_rng(0)
+
+    def vectors(position: int) -> np.ndarray:
         draws = distinct(random.random((TASKS, SHOTS)), split.counts[position])
-        support = codes[split.starts[position] + draws]
-        vectors = np.asarray(head.pool(support, np.ones((TASKS, SHOTS))))[:, :-1]
-        means.append(vectors.mean(axis=0))
-        distances.append(np.linalg.norm(vectors - means[-1], axis=1))
-    return MetaShift(np.array(distances), float(distance.pdist(means).mean()) + 1e-12)
+        descriptors = head.pool(support_codes[split.starts[position] + draws], np.ones(draws.shape))
+        return np.asarray(head.vectors(descriptors))
+
+    return MetaShift.of(map(vectors, measurable_classes(split)))
 
 
 def frechet_distance(left: np.ndarray, right: np.ndarray) -> float:
@@ -62,12 +71,12 @@ def frechet_distance(left: np.ndarray, right: np.ndarray) -> float:
     return float(means + spreads)
 
 
-def covariate_shift(method: Method, split: Split) -> np.ndarray:
+def covariate_shift(codes: np.ndarray, split: Split) -> np.ndarray:
     """[tasks] Fréchet distances between 25 support and 75 query images (Fig. 4-b).
 
     They are taken in the space where the head compares, over its total variance.
     """
-    codes, spec = np.asarray(method.query_codes), EpisodeSpec(5, SHOTS, 15, ragged=True)
+    spec = EpisodeSpec(5, SHOTS, 15, ragged=True)
     episodes = EpisodeSampler(split, spec, 0, measurable_classes(split)).sample(0, TASKS)
     tasks = zip(episodes.images, episodes.support, episodes.query, strict=True)
     found = [frechet_distance(codes[images[s]], codes[images[q]]) for images, s, q in tasks]

@@ -1,142 +1,161 @@
-"""What every head has in common: the metric module (section III-D4) and the interface."""
+"""A method with weights of its own, which episodic training sets."""
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
 from keras import ops
 
-from srn_tf.backbones.backbone import Tensor
+from srn_tf.backbones.backbone import Backbone, Tensor
+from srn_tf.methods.method import Codes, Method, Support
+from tfrecords_tools.common.options import Config
+from tfrecords_tools.records import Split
 
-ABSENT = -1e9
-"""The logit of a padding descriptor, one of no images."""
-
-
-def squared_distances(left: Tensor, right: Tensor) -> Tensor:
-    """Maps [..., m, width] and [..., n, width] to [..., m, n]."""
-    products = ops.matmul(left, ops.swapaxes(right, -1, -2))
-    return _squared_norms(left)[..., None] - 2 * products + _squared_norms(right)[..., None, :]
+MapShape = tuple[int, int, int]
 
 
-def _squared_norms(vectors: Tensor) -> Tensor:
-    return ops.sum(ops.square(vectors), axis=-1)
-
-
-def unit(vectors: Tensor) -> Tensor:
-    """Scales the last axis to length one; zero stays zero."""
-    return vectors * ops.rsqrt(ops.maximum(_squared_norms(vectors), 1e-12))[..., None]
-
-
-def masked_sum(codes: Tensor, mask: Tensor) -> Tensor:
-    """Sums [..., shots, width] over the shots at which `mask` [..., shots] is one."""
-    return ops.einsum("...k,...kd->...d", mask, codes)
+def is_right(logits: Tensor, labels: Tensor) -> Tensor:
+    """Whether each label alone has the highest logit. Keras's `argmax` would leave a GPU."""
+    own = ops.sum(logits * ops.one_hot(labels, logits.shape[-1]), axis=-1, keepdims=True)
+    as_high = ops.sum(ops.cast(logits >= own, "float32"), axis=-1)
+    return ops.cast(ops.equal(as_high, 1), "float32")
 
 
 @dataclasses.dataclass(frozen=True)
-class Start:
+class TrainingEpisodes:
+    """One replica's episodes. In each class the support images come first, and there is one.
+
+    Attributes:
+        inputs: [episodes, ways, slots, ...] embeddings, or pixels if the head needs them.
+        support: [episodes, ways, slots] one at support images.
+        query: the same, one at queries.
+        shots: the most support images that a class has.
+        seed: [2], for any noise.
+    """
+
+    inputs: Tensor
+    support: Tensor
+    query: Tensor
+    shots: int
+    seed: Tensor
+
+    def as_support(self, codes: Tensor) -> Support:
+        """Arranges codes [episodes, ways, slots, ...] for `fit`."""
+        return Support.of_grid(codes[:, :, : self.shots], self.support[:, :, : self.shots])
+
+    def as_queries(self, codes: Tensor) -> Tensor:
+        """Every image but a class's first, as [episodes, images, ...]; `query` says which count."""
+        episodes, ways, slots = self.support.shape
+        return ops.reshape(codes[:, :, 1:], (episodes, ways * (slots - 1), *codes.shape[3:]))
+
+    def _labels(self) -> np.ndarray:
+        episodes, ways, slots = self.support.shape
+        return np.tile(np.repeat(np.arange(ways, dtype=np.int64), slots - 1), (episodes, 1))
+
+    def _mean_over_queries(self, values: Tensor) -> Tensor:
+        mask = self.as_queries(self.query)
+        return ops.sum(mask * values, axis=1) / ops.sum(mask, axis=1)
+
+    def cross_entropy(self, logits: Tensor) -> Tensor:
+        """[episodes], from the logits of `as_queries`."""
+        losses = ops.sparse_categorical_crossentropy(self._labels(), logits, from_logits=True)
+        return self._mean_over_queries(losses)
+
+    def accuracy(self, logits: Tensor) -> Tensor:
+        """[episodes], from the logits of `as_queries`."""
+        return self._mean_over_queries(is_right(logits, self._labels()))
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingImages:
     """What a head's starting weights are computed from.
 
     Attributes:
-        embeddings: [images, width] of training images.
+        embeddings: [images, width].
         labels: [images] their classes.
-        shrinkage: this many times the mean within-class variance is added to every direction's
-            before whitening. A larger value whitens less; infinity does not whiten.
-        gains: [width] weights of the embedding's values, applied before the whitening.
+        optional_width: see `Backbone`.
     """
 
     embeddings: np.ndarray
     labels: np.ndarray
-    shrinkage: float = math.inf
-    gains: np.ndarray | float = 1.0
+    optional_width: int = 0
 
 
-class Head(keras.layers.Layer):
-    """Two pure functions, `describe` and `score`. A query never affects another's score.
+class Validation(Protocol):
+    """The validation classes, on which a head chooses what gradients cannot."""
 
-    Each is a step per image, `encode`, then a step per class or pair, `pool` or `compare`.
-    Evaluation calls the steps apart, so that it encodes an image once for all its episodes.
+    split: Split
+    inputs: np.ndarray
+
+    def accuracy(self, method: Method) -> float:
+        """Over the recipe's validation episodes."""
+
+    def gains_clearly(self, method: Method, rival: Method) -> bool:
+        """Whether `method` would beat `rival` on other classes too."""
+
+
+class Head(Method, keras.layers.Layer):
+    """A subclass creates its weights on construction, and writes `fit` and `score` in `keras.ops`.
 
     Attributes:
-        width: the length of an embedding. A descriptor is one longer: it ends with its shots.
-        relation: the relation module, if the head has one.
-        relation_mix: how much of the relation logits inference adds to the distance logits.
-        shot_variance: s². A K-shot mean is further from every query by s²/K, which is taken off.
+        Settings: a frozen dataclass of `option`s, which become flags of `srn_tf.train`.
+        settings: their values, which the model folder keeps.
+        width: the length of an embedding.
     """
 
-    uses_distance = True
-    corrects_shots = True
-    whitens = False
-    initial_scale = 10.0
+    trained = True
+    Settings: type[Config] = Config
 
-    def __init__(
-        self, map_shape: tuple[int, int, int], basis_size: int, relation: bool, **kwargs: Any
-    ) -> None:
+    def __init__(self, map_shape: MapShape, settings: Any, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
-        self.map_shape, self.width = map_shape, math.prod(map_shape)
-        self.relation: Any = None
-        self.log_scale = self.add_scalar(math.log(self.initial_scale), self.uses_distance)
-        self.shot_variance = self.add_scalar(0.0, self.corrects_shots)
-        self.relation_mix = 0.0
+        self.map_shape = map_shape
+        self.width = math.prod(map_shape)
+        self.settings = settings
         self.built = True
 
-    def add_scalar(self, value: float, trainable: bool) -> keras.Variable:
+    def add_scalar(self, value: float, trainable: bool = True) -> keras.Variable:
         """Adds a weight of one number."""
         start = keras.initializers.Constant(value)
         return self.add_weight(shape=(), initializer=start, trainable=trainable)
 
-    def start_from(self, start: Start) -> None:
+    def attach(self, backbone: Backbone) -> None:
+        """Tells a head that needs pixels which backbone it adapts."""
+
+    def encode(self, embeddings: Tensor, training: bool = False) -> Codes:
+        """See `Method`."""
+        return Codes(embeddings, embeddings)
+
+    def start(self, images: TrainingImages, validation: Validation) -> None:
         """Sets the weights whose starting values depend on the data."""
 
+    def loss(self, episodes: TrainingEpisodes) -> tuple[Tensor, Tensor]:
+        """Returns each episode's loss and accuracy. Here, the cross-entropy of `score`."""
+        codes = self.encode(episodes.inputs, training=True)
+        state = self.fit(episodes.as_support(codes.support))
+        logits = self.score(state, episodes.as_queries(codes.query))
+        return episodes.cross_entropy(logits), episodes.accuracy(logits)
+
     def anchored_weights(self) -> list[keras.Variable]:
-        """The encoder's and decoder's weights, which Eq. 9 pulls toward where they started."""
+        """The weights that `penalty` measures from where they started."""
         return []
 
-    def encode(self, embeddings: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
-        """Maps [..., width] to each image's (code as a support image, code as a query)."""
-        raise NotImplementedError
+    def penalty(self, drifts: list[Tensor]) -> Tensor:
+        """The part of the loss that needs no data; `drifts` are those of `anchored_weights`."""
+        return 0.0
 
-    def decode(self, codes: Tensor, mask: Tensor, shots: Tensor, training: bool) -> Tensor:
-        """Maps support codes [..., shots, code] to class vectors [..., width]; here, Eq. 1."""
-        return masked_sum(codes, mask) / shots
+    def finish(self, validation: Validation) -> None:
+        """Sets what training leaves open."""
 
-    def pool(self, codes: Tensor, mask: Tensor, training: bool = False) -> Tensor:
-        """Maps support codes [..., shots, code] and `mask` [..., shots] to [..., width + 1]."""
-        mask = ops.cast(mask, "float32")
-        shots = ops.sum(mask, axis=-1, keepdims=True)
-        vectors = self.decode(codes, mask, ops.maximum(shots, 1), training)
-        return ops.concatenate([vectors, shots], axis=-1)
 
-    def distance_logits(self, queries: Tensor, descriptors: Tensor) -> Tensor:
-        """The logits [..., queries, classes] of Eq. 7."""
-        excess = self.shot_variance / ops.maximum(descriptors[..., None, :, -1], 1)
-        return ops.exp(self.log_scale) * (
-            excess - squared_distances(queries, descriptors[..., :-1])
-        )
+def sum_of_squares(tensors: list[Tensor]) -> Tensor:
+    """‖Θ‖², for an L2 term."""
+    return sum(ops.sum(ops.square(tensor)) for tensor in tensors)
 
-    def relation_logits(
-        self, queries: Tensor, descriptors: Tensor, training: bool = False
-    ) -> Tensor:
-        """The logits [..., queries, classes] of Eq. 8."""
-        return self.relation(queries, descriptors[..., :-1], training=training)
 
-    def compare(self, queries: Tensor, descriptors: Tensor) -> Tensor:
-        """Maps query codes [..., queries, width] and descriptors to [..., queries, classes]."""
-        metric = self.distance_logits if self.uses_distance else self.relation_logits
-        logits = metric(queries, descriptors)
-        if self.relation_mix:
-            logits += self.relation_mix * self.relation_logits(queries, descriptors)
-        return logits + ops.where(descriptors[..., None, :, -1] > 0, 0.0, ABSENT)
-
-    def describe(self, embeddings: Tensor, mask: Tensor) -> Tensor:
-        """Maps [..., classes, shots, width] and a mask of real shots to descriptors."""
-        return self.pool(self.encode(embeddings)[0], mask)
-
-    def score(self, queries: Tensor, descriptors: Tensor) -> Tensor:
-        """Maps embeddings [..., queries, width] and descriptors to [..., queries, classes]."""
-        return self.compare(self.encode(queries)[1], descriptors)
-
-    def episode_logits(self, support: Tensor, mask: Tensor, queries: Tensor) -> Tensor:
-        """`pool`, then `compare`, on the codes of a batch of episodes."""
-        return self.compare(queries, self.pool(support, mask))
+def dense(inputs: int, outputs: int, **kwargs: Any) -> keras.layers.Dense:
+    """A float32 dense layer whose weights exist at once."""
+    layer = keras.layers.Dense(outputs, dtype="float32", **kwargs)
+    layer.build((None, inputs))
+    return layer

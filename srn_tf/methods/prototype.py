@@ -2,26 +2,41 @@
 
 from typing import Any
 
+from keras import ops
+
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.methods.head import Head, Start, unit
+from srn_tf.methods.arrays import squared_norms, unit
+from srn_tf.methods.descriptor_head import DescriptorHead
+from srn_tf.methods.head import TrainingImages, Validation
+from srn_tf.methods.method import Codes
+from srn_tf.methods.shots import variance_of_unit_codes
 
 
-class PrototypeHead(Head):
+class PrototypeHead(DescriptorHead):
     """A class is the mean of its images (Eq. 1)."""
+
+    compares_codes = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.centre = self.add_weight(shape=(self.width,), initializer="zeros", trainable=False)
 
-    def start_from(self, start: Start) -> None:
+    def initialise(self, images: TrainingImages, validation: Validation) -> None:
         """Centres on the training mean."""
-        self.centre.assign(start.embeddings.mean(axis=0))
+        self.centre.assign(images.embeddings.mean(axis=0))
 
     def represent(self, embeddings: Tensor) -> Tensor:
         """Maps [..., width] to the unit vectors that are averaged and compared."""
-        return unit(embeddings - self.centre)
+        return unit(ops.subtract(embeddings, self.centre))
 
-    def encode(self, embeddings: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+    def encode(self, embeddings: Tensor, training: bool = False) -> Codes:
         """Support images and queries are coded alike."""
         representations = self.represent(embeddings)
-        return representations, representations
+        return Codes(representations, representations)
+
+    def compare(self, descriptors: Tensor, queries: Tensor) -> Tensor:
+        """A head that was never trained has no s², so the classes' own spread supplies it."""
+        mean_norms = squared_norms(self.vectors(descriptors))
+        estimate = variance_of_unit_codes(mean_norms, self.shots(descriptors))
+        variance = ops.where(self.shot_variance > 0, self.shot_variance, estimate)
+        return self.distance_logits(descriptors, queries, variance)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from srn_tf.models import card
-from srn_tf.models.arrays import load_arrays, save_arrays
+from srn_tf.models.arrays import save_arrays
 from srn_tf.models.card import ModelCard
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
 from tfrecords_tools.common import files, outputs
@@ -25,7 +25,7 @@ class Model:
     Attributes:
         trained_digests: [images] hashes of the images that it or its backbone trained on.
         validation: class id -> embeddings [images, width] of some validation classes, in file
-            order. Calibration is fitted on them.
+            order. They stand in for new classes in calibration.
     """
 
     network: SemanticRegularizationNetwork
@@ -41,7 +41,8 @@ class Model:
 
     def with_head(self, **changes: Any) -> Self:
         """This model's backbone, shared, under a new and untrained head."""
-        spec = dataclasses.replace(self.network.spec, relation_mix=0.0, **changes)
+        changes.setdefault("head_settings", {})
+        spec = dataclasses.replace(self.network.spec, **changes)
         model = self.of(
             SemanticRegularizationNetwork(spec, self.network.backbone),
             outside_weights=self.card.outside_weights,
@@ -78,9 +79,4 @@ class Model:
             raise UserError(f"{folder} is damaged: {str(error).splitlines()[0]}") from error
         if network.fingerprint() != stored.fingerprint:
             raise UserError(f"{folder} is damaged: its weights do not match its {card.FILE}")
-        header, arrays = load_arrays(
-            os.path.join(folder, card.DATA), card.FORMAT, card.FORMAT_VERSION
-        )
-        names = header["validation_classes"]
-        validation = {name: arrays[f"validation_{n}"] for n, name in enumerate(names)}
-        return cls(network, stored, arrays["trained_digests"], validation)
+        return cls(network, stored, *card.read_data(folder))

@@ -33,8 +33,8 @@ def main(arguments: cli.Arguments) -> None:
     records = Records(arguments.records_dir)
     folders = [folder for folder in (arguments.model_dir, arguments.baseline_dir) if folder]
     for folder in folders:
-        records.require_size(ModelCard.read(folder).network["image_size"])
-    split = records[arguments.split]
+        records.require_size(ModelCard.read(folder).image_size)
+    split = records.distinct(arguments.split)
     EpisodeConfig(ragged=True).samplers(split)
     outputs.prepare_output(arguments.output, ".html")
     startup.import_tensorflow()

@@ -37,10 +37,12 @@ def _chart(x_label: str, y_label: str) -> Figure:
 
 
 def accuracy_by_shots(shots: Sequence[int], curves: Mapping[str, np.ndarray]) -> str:
-    """Each curve is [shots, 2] of (mean, interval)."""
+    """Each curve is [shots, 3] of (mean, low, high)."""
     figure = _chart("shots", "accuracy (%)")
     for (name, curve), colour in zip(curves.items(), _COLOURS, strict=False):
-        figure.axes[0].errorbar(shots, *(100 * curve.T), color=colour, label=name, capsize=3)
+        mean, low, high = 100 * curve.T
+        figure.axes[0].plot(shots, mean, color=colour, label=name, marker="o")
+        figure.axes[0].fill_between(shots, low, high, color=colour, alpha=0.15, linewidth=0)
     figure.axes[0].set_xticks(shots)
     figure.axes[0].legend(frameon=False)
     return _rendered(figure)

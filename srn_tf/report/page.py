@@ -1,13 +1,11 @@
 """Renders the report as one HTML file that needs no network and runs no script."""
 
-import importlib.resources
-from collections.abc import Mapping
-from typing import Any
-
 import jinja2
 
+from srn_tf.evaluation import wording
 from srn_tf.evaluation.config import REPORT_EPISODES
 from srn_tf.models.folder import Model
+from srn_tf.report.service import ServedClassifier
 from srn_tf.report.study import Study
 from tfrecords_tools.common import files, outputs
 from tfrecords_tools.records import Split
@@ -21,14 +19,19 @@ def write_report(
     ways: int = 5,
     episodes: int = REPORT_EPISODES,
     cache_dir: str = "",
-    service: Mapping[str, Any] | None = None,
+    service: ServedClassifier | None = None,
 ) -> None:
-    """Writes the study of `model` on `split`, if there is one, after the pipeline's `service`."""
-    source = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    parts = Study(model, baseline, split, cache_dir).sections(ways, episodes) if split else {}
-    text = template.render(
-        card=model.card, split=split, baseline=baseline, episodes=episodes, service=service, **parts
+    """Writes what is said of the classifier in `service`, then the study of `model` on `split`."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(share=wording.share_text, interval=wording.interval_text)
+    study = Study(model, baseline, split, cache_dir).sections(ways, episodes) if split else {}
+    text = templates.get_template("page.html").render(
+        card=model.card, split=split, baseline=baseline, episodes=episodes, service=service, **study
     )
     with outputs.replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))

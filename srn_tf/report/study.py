@@ -1,4 +1,4 @@
-"""Compares a model with ProtoNet⁺ on one split: the numbers and pictures of the report."""
+"""Compares a model with ProtoNet⁺ on one split: the numbers and pictures for researchers."""
 
 import collections
 import dataclasses
@@ -6,58 +6,80 @@ from typing import Any
 
 import numpy as np
 
-from srn_tf.evaluation import accuracy, evaluation, shifts
-from srn_tf.methods.head import Head, squared_distances
+from srn_tf.evaluation import benchmark, intervals, shifts, wording
+from srn_tf.evaluation.overlap import refuse_overlap
+from srn_tf.methods import episodic
+from srn_tf.methods.arrays import squared_distances
+from srn_tf.methods.descriptor_head import DescriptorHead
+from srn_tf.methods.method import Codes, Needs
+from srn_tf.methods.prototype import PrototypeHead
 from srn_tf.models.folder import Model
 from srn_tf.report import figures
 from srn_tf.runtimes.embedder import Embedder
+from srn_tf.runtimes.keras_runtime import keras_runtime
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
 from tfrecords_tools.records import Split
 
 _SHOTS = (1, 2, 3, 5, 10)
-_LISTED, _THUMBNAILS = 6, 6
+_QUERIES = 15
+_LISTED = 6
+_THUMBNAILS = 6
+_MAPPED_CLASSES = 20
+_MAPPED_IMAGES = 50
 
 
 @dataclasses.dataclass(frozen=True)
 class _Entrant:
-    head: Head
-    embeddings: np.ndarray
-    method: accuracy.Method
+    head: Any
+    codes: Codes
 
 
-def _entrant(head: Head, embeddings: np.ndarray) -> _Entrant:
-    return _Entrant(head, embeddings, accuracy.head_method(head, embeddings))
+def _difference_text(ours: episodic.Outcomes, theirs: episodic.Outcomes) -> str:
+    """In points, with its interval over the classes."""
+    used = ours.asked > 0
+    gains = (ours.right - theirs.right)[used] / ours.asked[used]
+    mean, interval = intervals.mean_and_interval(100 * gains)
+    return f"{mean:+.1f} ± {max(interval, 0.1):.1f}" if gains.any() else "none"
 
 
 class Study:
     """Without a trained `baseline`, ProtoNet⁺ is plain prototypes on the model's own backbone."""
 
     def __init__(self, model: Model, baseline: Model | None, split: Split, cache_dir: str) -> None:
-        self._split, head = split, model.network.head
-        evaluation.refuse_overlap(model, split)
-        embeddings = Embedder(model.network, cache_dir).embed_split(split)
-        self._ours = _entrant(head, embeddings)
+        def embed(source: Model) -> np.ndarray:
+            refuse_overlap(source, split)
+            return Embedder(keras_runtime(source.network), cache_dir).embed_split(split)
+
+        def entrant(head: Any, embeddings: np.ndarray) -> _Entrant:
+            inputs = split.read(np.arange(len(split))) if head.needs is Needs.PIXELS else embeddings
+            return _Entrant(head, episodic.encode_all(head, inputs))
+
+        self._split = split
+        self._embeddings = embed(model)
+        self._ours = entrant(model.network.head, self._embeddings)
         if baseline:
-            evaluation.refuse_overlap(baseline, split)
-            rival = baseline.network.head
-            embeddings = Embedder(baseline.network, cache_dir).embed_split(split)
+            rival = entrant(baseline.network.head, embed(baseline))
         else:
-            rival = dataclasses.replace(model.network.spec, head="proto").make_head(head.map_shape)
-            rival.centre.assign(getattr(head, "centre", rival.centre))
-        self._entrants = {"This model": self._ours, "ProtoNet⁺": _entrant(rival, embeddings)}
+            prototypes = PrototypeHead(model.network.head.map_shape, None)
+            centre = getattr(model.network.head, "centre", None)
+            if centre is not None and centre.shape == prototypes.centre.shape:
+                prototypes.centre.assign(centre)
+            rival = entrant(prototypes, self._embeddings)
+        self._entrants = {"This model": self._ours, "ProtoNet⁺": rival}
 
     def sections(self, ways: int, episodes: int) -> dict[str, Any]:
-        """What the page's template shows."""
+        """What the page's template shows. Some parts need a head with descriptors."""
+        described = all(isinstance(e.head, DescriptorHead) for e in self._entrants.values())
         return {
             "accuracy": self.accuracies(ways, episodes),
             "mistakes": self.mistakes(ways, episodes),
-            "stability": self.stability(),
-            "maps": self.maps(),
+            "stability": self.stability() if described else None,
+            "maps": self.maps() if described else None,
             "basis": self.basis(),
         }
 
     def _sampler(self, ways: int, shots: int) -> EpisodeSampler:
-        return EpisodeSampler(self._split, EpisodeSpec(ways, shots, 15, ragged=True), seed=0)
+        return EpisodeSampler(self._split, EpisodeSpec(ways, shots, _QUERIES, ragged=True), seed=0)
 
     def _strip(self, position: int) -> str:
         return figures.thumbnails(self._split.read(self._split.first_images(_THUMBNAILS, position)))
@@ -65,30 +87,38 @@ class Study:
     def accuracies(self, ways: int, episodes: int) -> dict[str, Any]:
         """Accuracy by shots, and the paired difference on the same episodes."""
         shots = [count for count in _SHOTS if count < max(np.median(self._split.counts), 2)]
-        rows = []
+        rows: list[dict[str, Any]] = []
         for sampler in (self._sampler(ways, count) for count in shots):
-            ours, theirs = (
-                accuracy.run_episodes(entrant.method, sampler, episodes).accuracies
+            both = [
+                episodic.run_episodes(entrant.head, entrant.codes, sampler, episodes)
                 for entrant in self._entrants.values()
+            ]
+            rows.append(
+                {
+                    "shots": wording.shots_text(*sampler.shots_used()),
+                    "results": [benchmark.result_of(outcomes, sampler) for outcomes in both],
+                    "difference": _difference_text(*both),
+                }
             )
-            rows.append(list(map(accuracy.mean_and_interval, (ours, theirs, ours - theirs))))
-        curves = dict(zip(self._entrants, np.array(rows).swapaxes(0, 1), strict=False))
-        return {
-            "ways": sampler.spec.ways,
-            "rows": list(zip(shots, rows, strict=True)),
+        curves = {
+            name: np.array(
+                [[r["results"][i]["accuracy"], *r["results"][i]["interval"]] for r in rows]
+            )
+            for i, name in enumerate(self._entrants)
+        }
+        return rows[0]["results"][0] | {
+            "rows": rows,
             "figure": figures.accuracy_by_shots(shots, curves),
         }
 
     def mistakes(self, ways: int, episodes: int) -> dict[str, Any]:
         """The weakest classes and the most confused pairs, at one shot."""
-        outcomes = accuracy.run_episodes(self._ours.method, self._sampler(ways, 1), episodes)
-        names, real = self._split.classes, outcomes.answers >= 0
-        truth = np.broadcast_to(outcomes.classes[..., None], real.shape)[real]
-        given = np.take_along_axis(outcomes.classes[:, None], outcomes.answers, axis=2)[real]
-        asked = np.bincount(truth, minlength=len(names))
-        recall = np.bincount(truth, truth == given, len(names)) / np.maximum(asked, 1)
-        weakest = [c for c in np.argsort(recall) if asked[c]][:_LISTED]
-        wrong = np.sort(np.stack([truth, given], axis=1)[truth != given], axis=1)
+        sampler = self._sampler(ways, 1)
+        outcomes = episodic.run_episodes(self._ours.head, self._ours.codes, sampler, episodes)
+        names = self._split.classes
+        recall = outcomes.right / np.maximum(outcomes.asked, 1)
+        weakest = [c for c in np.argsort(recall) if outcomes.asked[c]][:_LISTED]
+        wrong = np.sort(outcomes.mistakes, axis=1)
         pairs = collections.Counter(map(tuple, wrong.tolist())).most_common(_LISTED)
         return {
             "weakest": [(names[c], recall[c], self._strip(c)) for c in weakest],
@@ -104,8 +134,8 @@ class Study:
             return None
         meta, covariate = {}, {}
         for name, entrant in self._entrants.items():
-            meta[name] = shifts.meta_shift(entrant.head, entrant.method, self._split)
-            covariate[name] = shifts.covariate_shift(entrant.method, self._split)
+            meta[name] = shifts.meta_shift(entrant.head, entrant.codes.support, self._split)
+            covariate[name] = shifts.covariate_shift(entrant.codes.query, self._split)
         relative = {name: shift.relative for name, shift in meta.items()}
         return {
             "rows": [
@@ -119,19 +149,19 @@ class Study:
         }
 
     def maps(self) -> dict[str, Any]:
-        """t-SNE of up to 50 images of up to 20 classes, with each class's five-shot descriptor."""
-        chosen = np.sort(np.random.default_rng(0).permutation(len(self._split.classes))[:20])
-        numbers = self._split.first_images(50, chosen)
-        labels = np.searchsorted(chosen, self._split.labels[numbers])
+        """t-SNE of some images of some classes, with each class's five-shot descriptor."""
+        split = self._split
+        chosen = np.sort(np.random.default_rng(0).permutation(len(split.classes))[:_MAPPED_CLASSES])
+        numbers = split.first_images(_MAPPED_IMAGES, chosen)
+        labels = np.searchsorted(chosen, split.labels[numbers])
         slots = np.arange(shifts.SHOTS)
-        mask = slots < self._split.counts[chosen, None]
-        support = self._split.starts[chosen, None] + slots * mask
+        mask = slots < split.counts[chosen, None]
+        support = split.starts[chosen, None] + slots * mask
         pictures = {}
         for name, entrant in self._entrants.items():
-            descriptors = np.asarray(entrant.head.describe(entrant.embeddings[support], mask))
-            codes = np.asarray(entrant.method.query_codes)[numbers]
-            pictures[name] = figures.tsne(codes, labels, descriptors[:, :-1])
-        names = (self._split.classes[position] for position in chosen)
+            vectors = entrant.head.vectors(entrant.head.pool(entrant.codes.support[support], mask))
+            pictures[name] = figures.tsne(entrant.codes.query[numbers], labels, np.asarray(vectors))
+        names = (split.classes[position] for position in chosen)
         return {
             "figures": pictures,
             "legend": list(zip(names, figures.CLASS_COLOURS, strict=False)),
@@ -142,6 +172,6 @@ class Study:
         head = self._ours.head
         if not hasattr(head, "basis"):
             return []
-        distances = squared_distances(head.basis.vectors, head.represent(self._ours.embeddings))
+        distances = squared_distances(head.basis.vectors, head.represent(self._embeddings))
         nearest = np.argsort(distances, axis=1)[:, :_THUMBNAILS]
         return [figures.thumbnails(self._split.read(numbers)) for numbers in nearest]

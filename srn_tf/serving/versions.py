@@ -9,24 +9,44 @@ import tempfile
 from collections.abc import Collection, Iterator
 from typing import Self
 
+import google_crc32c
+
+from srn_tf.runtimes import startup
 from tfrecords_tools.common import files, formats, outputs
 from tfrecords_tools.common.errors import UserError, some
 
 TOP_K = 5
 """How many classes a version gives for each image, unless told otherwise."""
 
+LITERT_MODEL, LITERT_LABELS = "model.tflite", "labels.txt"
+CURRENT_MODEL, CURRENT_BANK = "model", "bank.npz"
+"""In an output folder of `pipeline.run`: the parts of the version that is in service."""
+
 STAGING_PREFIX = ".staging-"
 _FILE = "assets.extra/srn_tf.json"
-_FORMAT, _FORMAT_VERSION = "srn-tf export", 1
+_FORMAT, _FORMAT_VERSION = "srn-tf export", 2
+
+
+def _checksum(path: pathlib.Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            checksum = google_crc32c.extend(checksum, block)
+    return checksum
 
 
 @dataclasses.dataclass(frozen=True)
 class ExportInfo:
-    """What one version serves."""
+    """What one version serves.
+
+    Attributes:
+        checksums: file -> its CRC-32C. Format version 1 has none.
+    """
 
     fingerprint: str
     image_size: int
     classes: list[str]
+    checksums: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def read(cls, version_dir: str) -> Self:
@@ -36,9 +56,32 @@ class ExportInfo:
         return formats.read_record(cls, f"{version_dir}/{_FILE}", _FORMAT, _FORMAT_VERSION)
 
     def write(self, version_dir: pathlib.Path) -> None:
-        """Adds the note to a version."""
-        (version_dir / _FILE).parent.mkdir(exist_ok=True)
-        formats.write_record(self, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
+        """Adds the note to a version, with the checksums of all that it holds."""
+        paths = filter(pathlib.Path.is_file, version_dir.rglob("*"))
+        checksums = {path.relative_to(version_dir).as_posix(): _checksum(path) for path in paths}
+        complete = dataclasses.replace(self, checksums=checksums)
+        formats.write_record(complete, version_dir / _FILE, _FORMAT, _FORMAT_VERSION)
+
+
+def _loads(version_dir: pathlib.Path) -> bool:
+    startup.import_tensorflow()
+    import tensorflow as tf
+
+    try:
+        tf.saved_model.load(str(version_dir))
+    except Exception:  # A damaged SavedModel raises many kinds of error.
+        return False
+    return True
+
+
+def is_whole(version_dir: pathlib.Path) -> bool:
+    """Whether a version's files are as written; or, if it has no checksums, whether it loads."""
+    try:
+        checksums = ExportInfo.read(str(version_dir)).checksums
+        same = all(_checksum(version_dir / name) == value for name, value in checksums.items())
+    except (UserError, OSError):
+        return False
+    return same if checksums else _loads(version_dir)
 
 
 def listed(export_dir: files.PathLike) -> dict[int, str]:

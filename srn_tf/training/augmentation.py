@@ -34,32 +34,62 @@ def draw(
     }
 
 
-def _move_pixels(images: Tensor, warp: Tensor) -> Tensor:
-    """`affine_transform` for warps that keep to the pixel grid, three times as fast."""
-    size = images.shape[1]
-    grid = np.stack([*np.meshgrid(*[np.arange(size)] * 2), np.ones((size, size))]).reshape(3, -1)
-    across, down = (
-        ops.cast(ops.clip(ops.round(ops.matmul(row, grid.astype("f"))), 0, size - 1), "int32")
-        for row in (warp[:, :3], warp[:, 3:6])
-    )
-    places = (ops.arange(images.shape[0])[:, None] * size + down) * size + across
-    return ops.reshape(ops.take(ops.reshape(images, (-1, 3)), places, axis=0), images.shape)
+def _sources(warp: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The column and the row [images, size²] that each pixel is taken from."""
+    rows, columns = np.indices((size, size), np.float32).reshape(2, -1)
+    across = warp[:, 0:1] * columns + warp[:, 1:2] * rows + warp[:, 2:3]
+    down = warp[:, 3:4] * columns + warp[:, 4:5] * rows + warp[:, 5:6]
+    return ops.clip(across, 0, size - 1), ops.clip(down, 0, size - 1)
 
 
-def apply(config: TrainConfig, pixels: Tensor, warp: Tensor, colour: Tensor) -> Tensor:
-    """Maps uint8 [..., size, size, 3] to [images, size, size, 3], from 0 to 255."""
-    images, warp = ops.reshape(pixels, (-1, *pixels.shape[-3:])), ops.reshape(warp, (-1, 8))
-    if config.rotate or config.stretch:
-        images = ops.image.affine_transform(ops.cast(images, "float32"), warp, fill_mode="nearest")
-    else:
-        images = _move_pixels(images, warp)
-    if not config.color_jitter:
-        return images
+def _pixels_at(images: Tensor, across: Tensor, down: Tensor) -> Tensor:
+    """[images, size², 3] at whole coordinates.
+
+    A GPU cannot gather uint8 and leaves int32 arithmetic to the host, so neither is used.
+    """
+    count, size = images.shape[:2]
+    starts = np.arange(count, dtype=np.int64)[:, None] * size**2
+    places = starts + ops.cast(down * size + across, "int64")
+    return ops.take(ops.reshape(images, (-1, 3)), places, axis=0)
+
+
+def _interpolated(images: Tensor, across: Tensor, down: Tensor) -> Tensor:
+    """The bilinear `affine_transform`, from operations that XLA has."""
+
+    def along_a_row(row: Tensor) -> Tensor:
+        left = _pixels_at(images, ops.floor(across), row)
+        right = _pixels_at(images, ops.ceil(across), row)
+        return left + (right - left) * (across - ops.floor(across))[..., None]
+
+    above = along_a_row(ops.floor(down))
+    below = along_a_row(ops.ceil(down))
+    return above + (below - above) * (down - ops.floor(down))[..., None]
+
+
+def _warped(config: TrainConfig, images: Tensor, warp: Tensor, xla: bool) -> Tensor:
+    off_the_grid = config.rotate or config.stretch
+    if off_the_grid and not xla:
+        return ops.image.affine_transform(images, warp, fill_mode="nearest")
+    across, down = _sources(warp, images.shape[1])
+    if off_the_grid:
+        return ops.reshape(_interpolated(images, across, down), images.shape)
+    return ops.reshape(_pixels_at(images, ops.round(across), ops.round(down)), images.shape)
+
+
+def _recoloured(images: Tensor, colour: Tensor) -> Tensor:
+    count = images.shape[0]
     brightness, contrast, saturation = ops.split(ops.reshape(colour, (-1, 1, 3)), 3, axis=-1)
-    rows = ops.cast(ops.reshape(images, (images.shape[0], -1, 3)), "float32")
     mixing = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) / 3
-    flat = ops.reshape(ops.matmul(rows, mixing * contrast * brightness), (images.shape[0], -1))
-    mean = ops.mean(ops.reshape(rows, flat.shape), axis=1, keepdims=True)
-    return ops.reshape(
-        ops.clip(flat + mean * ((1 - contrast) * brightness)[:, 0], 0, 255), images.shape
-    )
+    mixed = ops.matmul(ops.reshape(images, (count, -1, 3)), mixing * contrast * brightness)
+    mean = ops.mean(ops.reshape(images, (count, -1)), axis=1, keepdims=True)
+    lift = mean * ((1 - contrast) * brightness)[:, 0]
+    return ops.reshape(ops.clip(ops.reshape(mixed, (count, -1)) + lift, 0, 255), images.shape)
+
+
+def apply(
+    config: TrainConfig, pixels: Tensor, warp: Tensor, colour: Tensor, xla: bool = False
+) -> Tensor:
+    """Maps uint8 [..., size, size, 3] to float32 [images, size, size, 3], from 0 to 255."""
+    images = ops.reshape(ops.cast(pixels, "float32"), (-1, *pixels.shape[-3:]))
+    images = _warped(config, images, ops.reshape(warp, (-1, 8)), xla)
+    return _recoloured(images, colour) if config.color_jitter else images

@@ -22,14 +22,19 @@ _STEPS_AHEAD = 4
 class ImageBatches:
     """Pretraining batches: each epoch visits every image once, in an order of its own."""
 
-    def __init__(self, config: TrainConfig, split: Split) -> None:
-        self._config, self._split = config, split
+    def __init__(
+        self, config: TrainConfig, split: Split, targets: np.ndarray | None = None
+    ) -> None:
+        """`targets` holds a teacher's embedding of each image."""
+        self._config = config
+        self._split = split
+        self._targets = targets
         self._order = functools.lru_cache(maxsize=2)(
             lambda epoch: np.random.default_rng([config.seed, 0, epoch]).permutation(len(split))
         )
 
     def __call__(self, step: int) -> Batch:
-        """Returns `images` (their numbers), `labels` and the augmentation."""
+        """Returns `images` (their numbers), `labels`, any `targets`, and the augmentation."""
         config, split = self._config, self._split
         epochs, places = np.divmod(
             step * config.batch_size + np.arange(config.batch_size), len(split)
@@ -39,8 +44,10 @@ class ImageBatches:
         turned = random.random(len(numbers)) < config.rotation_classes
         turns = random.integers(1, 4, len(numbers)) * turned
         labels = split.labels[numbers] + len(split.classes) * turns
-        drawn = augmentation.draw(config, split.image_size, turns, random)
-        return {"images": numbers, "labels": labels, **drawn}
+        batch = {"images": numbers, "labels": labels}
+        if self._targets is not None:
+            batch["targets"] = self._targets[numbers]
+        return batch | augmentation.draw(config, split.image_size, turns, random)
 
 
 def episode_batch(config: TrainConfig, sampler: EpisodeSampler, step: int) -> Batch:
@@ -52,10 +59,8 @@ def episode_batch(config: TrainConfig, sampler: EpisodeSampler, step: int) -> Ba
         "query": episodes.query.astype(np.float32),
     }
     if config.fine_tune:
-        random, turns = (
-            np.random.default_rng([config.seed, 2, step]),
-            np.zeros_like(episodes.images),
-        )
+        random = np.random.default_rng([config.seed, 2, step])
+        turns = np.zeros_like(episodes.images)
         batch |= augmentation.draw(config, sampler.split.image_size, turns, random)
     return batch
 

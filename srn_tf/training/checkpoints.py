@@ -42,6 +42,13 @@ class Checkpoint:
     best: list[np.ndarray] = dataclasses.field(default_factory=list)
     variables: list[np.ndarray] = dataclasses.field(default_factory=list)
 
+    def begin_phase(self, phase: int) -> None:
+        """Moves on to the first step of `phase`."""
+        self.phase = phase
+        self.step = 0
+        self.best_accuracy = -1.0
+        self.variables = []
+
 
 def _existing(model_dir: files.PathLike) -> list[pathlib.Path]:
     return sorted(pathlib.Path(model_dir, FOLDER).glob("phase?-step*.npz"), reverse=True)

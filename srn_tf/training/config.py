@@ -1,10 +1,12 @@
-"""The settings of a training run. A recipe is a flag file of `TrainConfig`'s fields."""
+"""The settings of a training run. A recipe is a flag file of `TrainFlags`."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
 
-from srn_tf import tables
-from tfrecords_tools.common.errors import UserError
-from tfrecords_tools.common.options import Config, option
+from srn_tf import registry
+from srn_tf.runtimes.runtime import KERAS_PRECISIONS
+from tfrecords_tools.common.options import Config, Flag, option
 
 _OPTIMIZERS = ("sgd", "adam", "muon")
 
@@ -15,11 +17,10 @@ class TrainConfig(Config):
 
     backbone: str = option(
         "conv4",
-        f"{', '.join(tables.BACKBONES)}; a keras-hub preset or its folder; or a model folder, "
-        "whose backbone is the start.",
+        "conv4, conv4_projected, resnet12, resnet12_wide, wrn28_10 or another registered name; a "
+        "keras-hub preset or its folder; or a model folder, whose backbone is the start.",
     )
-    head: str = option("srn", "How classes are described and compared.", choices=tables.HEADS)
-    basis_size: int = option(32, "N, the number of semantic basis vectors.", minimum=2)
+    head: str = option("srn", "How classes are described and compared.", choices=registry.HEADS)
     mirror_average: bool = option(False, "Average each embedding with its mirror image's.")
     seed: int = option(
         0, "Seed of the weights, batches and augmentation.", minimum=0, maximum=2**30
@@ -44,6 +45,11 @@ class TrainConfig(Config):
         minimum=0,
         maximum=1,
     )
+    teacher: str = option(
+        "", "A model folder or pretrained preset, whose embeddings pretraining also regresses."
+    )
+    needs_teacher: bool = option(False, "Refuse to start without --teacher; for recipes.")
+    teacher_weight: float = option(8.0, "Weight of that loss, one less the cosine.", minimum=0)
 
     meta_steps: int = option(1000, "Steps of episodic training.", minimum=0)
     episodes_per_step: int = option(1, "Episodes in a step; each stays on one replica.", minimum=1)
@@ -57,11 +63,6 @@ class TrainConfig(Config):
     learning_rate: float = option(0.001, "Its peak learning rate for the head.", minimum=1e-12)
     fine_tune: bool = option(True, "Train the backbone on episodes too.")
     backbone_learning_rate: float = option(0.001, "Its peak learning rate then.", minimum=1e-12)
-    distance_weight: float = option(1.0, "Weight of the Euclidean loss in Eq. 9.", minimum=0)
-    relation_weight: float = option(
-        0.1, "Weight of the relation loss in Eq. 9; 0 leaves the module out.", minimum=0
-    )
-    l2_weight: float = option(1e-4, "Weight of the head's L2 term in Eq. 9.", minimum=0)
 
     flip: bool = option(False, "Mirror half of the training images. Never for characters.")
     shift: float = option(0.1, "Largest shift, as a share of the side.", minimum=0, maximum=1)
@@ -76,15 +77,33 @@ class TrainConfig(Config):
     val_shots: tuple[int, ...] = option((1, 5), "Shots whose accuracies are averaged.", minimum=1)
     val_episodes: int = option(600, "Validation episodes for each of those.", minimum=2)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.head == "relation" and not self.relation_weight:
-            raise UserError("--head=relation needs a --relation_weight above 0")
+    head_settings: Config = dataclasses.field(default_factory=Config)
+
+    @classmethod
+    def of_flags(cls, given: Mapping[str, Any]) -> Self:
+        """From values of `TrainFlags`. The settings of other heads are passed over."""
+        config = cls.from_known(given)
+        settings = registry.head_settings(config.head).from_known(given)
+        return dataclasses.replace(config, head_settings=settings)
+
+    def flag_values(self) -> dict[str, Any]:
+        """With those of the head."""
+        return super().flag_values() | self.head_settings.flag_values()
 
     @property
     def trains_backbone(self) -> bool:
         """Whether any phase changes the backbone."""
         return bool(self.pretrain_steps or (self.fine_tune and self.meta_steps))
+
+
+class TrainFlags(Config):
+    """The flags of `TrainConfig`, and those of every registered head."""
+
+    @classmethod
+    def flags(cls) -> list[Flag]:
+        """Heads may share a flag's name; only the chosen head is given its value."""
+        groups: list[type[Config]] = [TrainConfig, *map(registry.head_settings, registry.HEADS)]
+        return list({flag.name: flag for group in groups for flag in group.flags()}.values())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +115,7 @@ class RuntimeConfig(Config):
     precision: str = option(
         "auto",
         "`auto` takes what the hardware does fastest.",
-        choices=("auto", *tables.PRECISIONS),
+        choices=("auto", *KERAS_PRECISIONS),
     )
     xla: str = option(
         "auto", "Compile each replica's pass; `auto` does on GPUs.", choices=("auto", "on", "off")

@@ -1,7 +1,6 @@
 """Chooses the distribution strategy, the precision and the compiler for this hardware."""
 
 import dataclasses
-import glob
 import json
 import os
 import pathlib
@@ -12,13 +11,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from srn_tf.runtimes import startup
 from srn_tf.training.config import RuntimeConfig
 from tfrecords_tools.common.errors import UserError
 
-
-def _nvidia_gpu_present() -> bool:
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and bool(glob.glob("/dev/nvidia[0-9]*"))
+_GPU_STEPS_PER_SYNC = 16
 
 
 def fastest_precision(gpus: Sequence[Any]) -> str:
@@ -61,12 +58,17 @@ def _cluster() -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
-    """Where and how a run computes. Only the chief writes files."""
+    """Where and how a run computes. Only the chief writes files.
+
+    Attributes:
+        steps_per_sync: how many steps are sent to the devices before the host waits for results.
+    """
 
     strategy: tf.distribute.Strategy
     precision: str = "float32"
     xla: bool = False
     is_chief: bool = True
+    steps_per_sync: int = 1
 
     def __str__(self) -> str:
         names = [name.rpartition("device:")[2] for name in self.strategy.extended.worker_devices]
@@ -100,7 +102,7 @@ def choose_devices(config: RuntimeConfig) -> Devices:
     """Call this before TensorFlow computes anything."""
     wants_gpu = config.device == "auto" and config.cpu_replicas == 1
     gpus = tf.config.list_physical_devices("GPU") if wants_gpu else []
-    if wants_gpu and not gpus and _nvidia_gpu_present():
+    if wants_gpu and not gpus and startup.nvidia_gpu_present():
         raise UserError(
             "an NVIDIA GPU is present, but TensorFlow cannot use it; install the `gpu` extra "
             "(pip install '.[gpu]'), or pass --device=cpu"
@@ -119,4 +121,4 @@ def choose_devices(config: RuntimeConfig) -> Devices:
         strategy = tf.distribute.MirroredStrategy(names, tf.distribute.ReductionToOneDevice())
     precision = fastest_precision(gpus) if config.precision == "auto" else config.precision
     xla = bool(gpus) if config.xla == "auto" else config.xla == "on"
-    return Devices(strategy, precision, xla, is_chief)
+    return Devices(strategy, precision, xla, is_chief, _GPU_STEPS_PER_SYNC if gpus else 1)

@@ -24,6 +24,8 @@ from tfrecords_tools.common.errors import UserError
 _logger = logging.getLogger(__name__)
 
 _LOG_EVERY = 50
+_POSITIONS = 1024
+"""Workers compare their steps modulo this, so that a float32 sum is exact."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +68,8 @@ def _deferred_signals() -> Iterator[list[int]]:
 def compile_step(strategy: tf.distribute.Strategy, trainer: Trainer) -> Callable[..., Any]:
     """Returns step(batch, votes) -> [loss, accuracy, *votes], each summed over the replicas.
 
-    The votes ride along so that all workers agree on when to save and when to stop.
+    The votes ride along so that all workers agree on when to save and when to stop. With one
+    replica there is no all-reduce, so XLA compiles the optimizer's update too.
     """
 
     def on_replica(batch: Any, votes: tf.Tensor) -> tf.Tensor:
@@ -75,7 +78,8 @@ def compile_step(strategy: tf.distribute.Strategy, trainer: Trainer) -> Callable
     def step(batch: Any, votes: tf.Tensor) -> tf.Tensor:
         return strategy.reduce("SUM", strategy.run(on_replica, (batch, votes)), axis=None)
 
-    return tf.function(step, autograph=False)
+    whole = trainer.xla and strategy.num_replicas_in_sync == 1
+    return tf.function(step, autograph=False, jit_compile=whole)
 
 
 class DivergedError(UserError):
@@ -93,7 +97,9 @@ class _Progress:
     """The progress bar, the log lines and the TensorBoard scalars of a phase."""
 
     def __init__(self, phase: Phase, first_step: int) -> None:
-        self._phase, self._first_step, self._started = phase, first_step, time.monotonic()
+        self._phase = phase
+        self._first_step = first_step
+        self._started = time.monotonic()
         self._bar = tqdm(None, phase.name, phase.steps, False, initial=first_step, disable=None)
         self._recent: collections.deque[tuple[float, float]] = collections.deque(maxlen=_LOG_EVERY)
 
@@ -128,28 +134,37 @@ def run_phase(
     checkpoint_seconds: float,
 ) -> None:
     """Trains from `state` to the end of the phase, updating `state` and calling `save`."""
-    trainer, strategy, config = phase.trainer, devices.strategy, phase.trainer.settings
-    variables = [*trainer.weights, *trainer.optimizer.variables]
-    for variable, value in zip(variables, state.variables, strict=bool(state.variables)):
+    trainer = phase.trainer
+    strategy = devices.strategy
+    variables = trainer.state_variables()
+    for variable, value in zip(variables, state.variables, strict=False):
         variable.assign(value)
     devices.broadcast(trainer.weights)
     average_statistics = devices.averager([w for w in trainer.weights if "moving_" in w.name])
     take_step = compile_step(strategy, trainer)
-    validate_at = set(np.linspace(phase.steps, 0, config.validations, False).round().tolist())
-    steps, saved_at = range(state.step, phase.steps), time.monotonic()
-    feed = batches.feed(strategy, phase.make_batch, phase.load, config.seed, steps)
+    validations = np.linspace(phase.steps, 0, trainer.settings.validations, endpoint=False)
+    validate_at = set(validations.round().tolist())
+    steps = range(state.step, phase.steps)
+    feed = batches.feed(strategy, phase.make_batch, phase.load, trainer.settings.seed, steps)
     progress = _Progress(phase, state.step)
+    saved_at = time.monotonic()
+    pending: list[tf.Tensor] = []
     with _deferred_signals() as caught, contextlib.closing(feed), contextlib.closing(progress):
-        for batch in feed:
-            due = time.monotonic() - saved_at >= checkpoint_seconds
-            votes = np.array([bool(caught), due, state.step % 1024], np.float32)
-            loss, accuracy, stop, due, positions = take_step(batch, votes).numpy().tolist()
-            if positions != votes[2] * strategy.num_replicas_in_sync:
-                raise UserError("the workers are at different steps; they must share --model_dir")
-            state.step += 1
-            if not math.isfinite(loss):
-                raise _diverged(phase, state.step)
-            progress.stepped(state.step, loss, accuracy)
+        for step, batch in enumerate(feed, start=state.step + 1):
+            overdue = time.monotonic() - saved_at >= checkpoint_seconds
+            position = step % _POSITIONS
+            pending.append(take_step(batch, np.array([bool(caught), overdue, position], "f")))
+            if step % devices.steps_per_sync and step not in validate_at:
+                continue
+            for results in pending:
+                loss, accuracy, stop, due, positions = results.numpy().tolist()
+                state.step += 1
+                if positions != state.step % _POSITIONS * strategy.num_replicas_in_sync:
+                    raise UserError("the workers are at different steps; share one --model_dir")
+                if not math.isfinite(loss):
+                    raise _diverged(phase, state.step)
+                progress.stepped(state.step, loss, accuracy)
+            pending.clear()
             if state.step in validate_at or due or stop:
                 average_statistics()
                 state.variables = [variable.numpy() for variable in variables]

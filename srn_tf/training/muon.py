@@ -24,19 +24,26 @@ def orthogonalise(matrix: Any) -> Any:
 class Muon(keras.optimizers.SGD):
     """SGD, except that a kernel moves equally far in every direction of its momentum.
 
-    Kernels are also kept at filters of unit length on average, which batch norm makes harmless.
+    Attributes:
+        rescales: whether kernels are kept at filters of unit length on average, which only batch
+            norm makes harmless. Otherwise a kernel keeps its size, and steps are in proportion.
     """
+
+    rescales = True
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         """Updates one variable. The first kernel, which sees the pixels, is left to SGD."""
         if len(variable.shape) != 4 or variable.shape[2] <= 3:
             super().update_step(gradient, variable, learning_rate)
             return
-        stored, filters = self.momentums[self._get_variable_index(variable)], variable.shape[-1]
+        stored = self.momentums[self._get_variable_index(variable)]
+        filters = variable.shape[-1]
         momentum = _MOMENTUM * stored + gradient
         self.assign(stored, momentum)
         direction = orthogonalise(ops.reshape(gradient + _MOMENTUM * momentum, (-1, filters)))
-        rescaled = variable * ops.sqrt(filters / ops.sum(ops.square(variable)))
-        self.assign(
-            variable, rescaled - _RATE * learning_rate * ops.reshape(direction, variable.shape)
-        )
+        step = _RATE * learning_rate * ops.reshape(direction, variable.shape)
+        filter_length = ops.sqrt(ops.sum(ops.square(variable)) / filters)
+        if self.rescales:
+            self.assign(variable, variable / filter_length - step)
+        else:
+            self.assign_sub(variable, filter_length * step)

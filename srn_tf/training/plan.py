@@ -1,17 +1,16 @@
 """Everything about a run that can be checked before TensorFlow is even imported."""
 
-import json
 import os
 import re
 from typing import Any
 
-from srn_tf import tables
+from srn_tf import registry
 from srn_tf.models import card
 from srn_tf.models.card import ModelCard
-from srn_tf.training import checkpoints
+from srn_tf.training import checkpoints, meaning
 from srn_tf.training.checkpoints import Checkpoint
 from srn_tf.training.config import TrainConfig
-from tfrecords_tools.common import files, formats, outputs
+from tfrecords_tools.common import files, outputs
 from tfrecords_tools.common.errors import UserError, some
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
 from tfrecords_tools.records import Records
@@ -20,19 +19,24 @@ _VALIDATION_QUERIES = 15
 _PRESET = re.compile(r"\w+://.+|(dino|vit|deit|resnet_|vgg_|\w+net\d*_)\w+")
 
 
-def check_backbone(name: str) -> None:
-    """Refuses a misspelt `--backbone` without asking any hub about it."""
-    if not (name in tables.BACKBONES or os.path.isdir(name) or _PRESET.fullmatch(name)):
+def _names_weights(name: str) -> bool:
+    return os.path.isdir(name) or bool(_PRESET.fullmatch(name))
+
+
+def check_starting_points(config: TrainConfig) -> None:
+    """Refuses a misspelt `--backbone` or `--teacher` without asking any hub about it."""
+    preset = f"a keras-hub preset such as {registry.DEFAULT_PRESET}"
+    if not (_names_weights(config.backbone) or config.backbone in registry.BACKBONES):
         raise UserError(
-            f"--backbone={name} is not one of {', '.join(tables.BACKBONES)}, nor a folder, "
-            f"nor a keras-hub preset such as {tables.DEFAULT_PRESET}"
+            f"--backbone={config.backbone} is not one of {', '.join(registry.BACKBONES)}, "
+            f"nor a folder, nor {preset}"
         )
-
-
-def run_meaning(config: TrainConfig, records: Records) -> dict[str, Any]:
-    """What a resumed run must share with the run that it continues."""
-    data = formats.fingerprint([records["train"].fingerprint, records["val"].fingerprint])
-    return dict(json.loads(json.dumps(vars(config)))) | {"records": data}
+    if config.teacher and not _names_weights(config.teacher):
+        raise UserError(f"--teacher={config.teacher} is neither a model folder nor {preset}")
+    if config.teacher and not config.pretrain_steps:
+        raise UserError("--teacher needs --pretrain_steps above 0")
+    if config.needs_teacher and not config.teacher:
+        raise UserError("this recipe needs --teacher, the folder of a trained model")
 
 
 class Plan:
@@ -46,13 +50,16 @@ class Plan:
     """
 
     def __init__(self, config: TrainConfig, records: Records, model_dir: files.PathLike) -> None:
-        check_backbone(config.backbone)
-        self.config, self.records, self.model_dir = config, records, os.fspath(model_dir)
+        check_starting_points(config)
+        self.config = config
+        self.records = records
+        self.model_dir = os.fspath(model_dir)
         if not files.is_local(self.model_dir):
             raise UserError("--model_dir must be a local or mounted folder")
-        train, val, ragged = records["train"], records["val"], config.ragged
+        val = records.distinct("val")
+        ragged = config.ragged
         spec = EpisodeSpec(config.ways, config.shots, config.queries, True, ragged)
-        self.episodes = EpisodeSampler(train, spec, config.seed)
+        self.episodes = EpisodeSampler(records["train"], spec, config.seed)
         self.validation = []
         for shots in config.val_shots:
             # Validation asks no more of a class than training does, and uses more if it can.
@@ -61,9 +68,9 @@ class Plan:
             spec = EpisodeSpec(config.val_ways, shots, max(queries, config.queries), False, ragged)
             self.validation.append(EpisodeSampler(val, spec, seed=0))
         if card.is_model_folder(config.backbone):
-            records.require_size(ModelCard.read(config.backbone).network["image_size"])
+            records.require_size(ModelCard.read(config.backbone).image_size)
 
-        self.checkpoint = Checkpoint(run_meaning(config, records))
+        self.checkpoint = Checkpoint(meaning.run_meaning(config, records))
         self.finished = card.is_model_folder(model_dir)
         if self.finished:
             self._require_same(ModelCard.read(model_dir).run, "a finished model")
@@ -78,12 +85,7 @@ class Plan:
             outputs.make_folder(self.model_dir)
 
     def _require_same(self, earlier: dict[str, Any], what: str) -> None:
-        changes = [
-            "other records" if name == "records" else f"--{name}={earlier.get(name)}, not {value}"
-            for name, value in self.checkpoint.run.items()
-            if earlier.get(name) != value
-        ]
-        if changes:
+        if changes := meaning.differences(self.config, self.checkpoint.run, earlier):
             raise UserError(
                 f"{self.model_dir} holds {what}, made with {some(changes)}; repeat its command "
                 "or choose another --model_dir"

@@ -32,6 +32,7 @@ class Trainer(keras.Model):
         self.settings = config
         self.backbone: Any = None
         self.scales_loss = with_backbone and precision == "mixed_float16"
+        self.normalises_by_batch = network.backbone.normalises_by_batch
         if with_backbone:
             self.backbone = network.spec.make_backbone(precision)
             self.backbone.set_weights(network.backbone.get_weights())
@@ -51,14 +52,22 @@ class Trainer(keras.Model):
             network.backbone.set_weights(self.backbone.get_weights())
 
     def prepare(self, xla: bool) -> None:
-        """Creates the optimizer's variables. XLA compiles the pass, but not the all-reduce."""
+        """Creates the optimizer's variables. XLA compiles the pass, augmentation included."""
         optimizer = self.make_optimizer()
         if self.scales_loss:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         self.compile(optimizer, jit_compile=False, auto_scale_loss=False)
         optimizer.build(self.trainable_weights)
-        compiled = tf.function(self.gradients, jit_compile=True, autograph=False)
-        self._pass = compiled if xla else self.gradients
+        self.xla = xla
+        compiled = tf.function(self._augmented_gradients, jit_compile=True, autograph=False)
+        self._pass = compiled if xla else self._augmented_gradients
+
+    def state_variables(self) -> list[keras.Variable]:
+        """What a checkpoint holds. Those of loss scaling come last: another precision has none."""
+        inner = (self.optimizer.inner_optimizer if self.scales_loss else self.optimizer).variables
+        shared = {id(variable) for variable in inner}
+        scaling = [variable for variable in self.optimizer.variables if id(variable) not in shared]
+        return [*self.weights, *inner, *scaling]
 
     def gradients(self, batch: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
         """This replica's share of ([loss, accuracy], the gradients); shares sum to the whole."""
@@ -70,11 +79,15 @@ class Trainer(keras.Model):
         gradients = tape.gradient(scaled, self.trainable_weights)
         return ops.stack([loss, ops.sum(weights * accuracies)]), gradients
 
-    def train_step(self, batch: dict[str, Any]) -> Tensor:
-        """One update, for `strategy.run`. Returns this replica's share of [loss, accuracy]."""
+    def _augmented_gradients(self, batch: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
         if self.backbone is not None:
             drawn = batch["warp"], batch["colour"]
-            batch = batch | {"images": augmentation.apply(self.settings, batch["images"], *drawn)}
+            images = augmentation.apply(self.settings, batch["images"], *drawn, self.xla)
+            batch = batch | {"images": images}
+        return self.gradients(batch)
+
+    def train_step(self, batch: dict[str, Any]) -> Tensor:
+        """One update, for `strategy.run`. Returns this replica's share of [loss, accuracy]."""
         results, gradients = self._pass(batch)
         if self.scales_loss:
             # Keras looks for an overflow before the all-reduce, so every replica must see it.

@@ -12,7 +12,7 @@ from pipeline.records.build import build_records
 from pipeline.records.config import SourceConfig
 from pipeline.runners import shipping
 from tests.helpers import SIZE, contents, encode, picture, write_class, write_classes
-from tfrecords_tools.common import files, outputs
+from tfrecords_tools.common import outputs
 from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.records import Records
 
@@ -48,7 +48,7 @@ def test_a_build_stopped_at_any_move_harms_nothing(tmp_path, build, monkeypatch)
                 raise OSError("stopped")
             real_move(*paths)
 
-        monkeypatch.setattr(files, "move", move)
+        monkeypatch.setattr(outputs, "move", move)
         try:
             records = build(source)
             break

@@ -84,7 +84,10 @@ def test_strays_links_and_unreadable_files(tmp_path, build):
     (source / "linked").symlink_to(tree(tmp_path / "elsewhere", "x") / "x")
     records = build(source, output="in/records")
     assert sizes(records) == {"class00": 8, "class01": 8, "linked": 2}
-    assert records.manifest.left_out == ["records: the output folder"]
+    assert records.manifest.left_out == [
+        ".ipynb_checkpoints: hidden, or made by a program",
+        "records: the output folder",
+    ]
     with open(f"{records.folder}/skipped.csv") as file:
         reasons = {row["path"]: row["reason"].split()[0] for row in csv.DictReader(file)}
     assert reasons == {

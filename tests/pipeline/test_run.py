@@ -3,18 +3,24 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from pipeline import run
-from pipeline.stages import model_stages, statistics
+from pipeline.stages import blessing, examples, statistics, weights
+from pipeline.stages.workspace import Workspace
 from srn_tf import Classifier
-from srn_tf.runtimes.embedder import Embedder
+from srn_tf.methods.cosine import CosinePrototypes
+from srn_tf.models.folder import Model
+from srn_tf.runtimes.cache import EmbeddingCache
 from srn_tf.serving import versions
 from srn_tf.serving.saved_model import exporting
 from srn_tf.serving.versions import ExportInfo
 from tests import helpers
 from tfrecords_tools.common import outputs
 from tfrecords_tools.common.errors import UserError
+
+pytestmark = pytest.mark.slow
 
 
 class Site:
@@ -35,7 +41,7 @@ class Site:
         """(version, its classes), after checking that the rest of the folder agrees with it."""
         info = ExportInfo.read(versions.find(str(self.output / "serving")))
         classifier = Classifier.load(self.output / "model", self.output / "bank.npz")
-        assert (classifier.bank.fingerprint, list(classifier.classes)) == (
+        assert (classifier.model.card.fingerprint, list(classifier.classes)) == (
             info.fingerprint,
             info.classes,
         )
@@ -66,20 +72,20 @@ def test_growth_refusal_rollback_and_pruning(site, monkeypatch):
     assert "&lt;b&gt;lone" in (site.output / "report.html").read_text()
     assert site.run()["status"] == "unchanged"
 
-    computed, compute, train = [], Embedder._compute, model_stages.train
+    computed, put, train = [], EmbeddingCache.put, weights.train
 
     def spoil(*arguments):
         model = train(*arguments)
         model.network.head.encoder.kernel.assign(model.network.head.encoder.kernel * 0)
         return model
 
-    monkeypatch.setattr(model_stages, "train", spoil)
-    monkeypatch.setattr(Embedder, "_compute", lambda s, p: computed.append(len(p)) or compute(s, p))
+    monkeypatch.setattr(weights, "train", spoil)
+    monkeypatch.setattr(EmbeddingCache, "put", lambda s, f: computed.append(len(f)) or put(s, f))
     helpers.write_class(site.photos / "newcomer", range(3))
     summary = site.run("--seed=1")
     assert (summary["weights"], site.served()) == ("refused", (3, 17))
     assert "Classes added: newcomer." in summary["notes"]
-    assert sum(computed) == 3 + 1  # The new photos, and the image that checks the export.
+    assert sum(computed) == 3 * 4  # The new photos with their views.
     assert len(list((site.output / "weights").iterdir())) == 2
 
     assert site.run("--republish=2")["status"] == "republished"
@@ -140,11 +146,101 @@ def test_the_demonstration_is_quiet_and_its_next_step_works(tmp_path):
         helpers.start("pipeline.run", f"--output_dir={tmp_path}", *quick)
     )
     assert status == 0, err
-    assert len(out.splitlines()) <= 10 and "demonstration" in out
-    assert all(
-        line.startswith(("Found", "Training", "pretraining", "episodes"))
-        for line in err.splitlines()
-    )
+    assert len(out.splitlines()) <= 12 and "demonstration" in out
+    progress = ("Found", "Training", "pretraining", "episodes", "Near-copies")
+    assert [line for line in err.splitlines() if not line.startswith(progress)] == []
     (command,) = [line.split()[2:] for line in out.splitlines() if "srn_tf.predict" in line]
     status, out, err = helpers.finish(helpers.start(*command))
     assert (status, err, len(out.splitlines())) == (0, "", 9)
+
+
+def test_it_answers_as_predict_does_and_leads_with_an_honest_figure(
+    site, tiny_preset, tmp_path, capsys
+):
+    pool = helpers.write_classes(tmp_path / "pool", 3, range(10, 14))
+    site.run(f"--unlabelled_dir={pool}", "--min_probability=0.6")
+    served = Classifier.load(site.output / "model", site.output / "bank.npz")
+    direct = Classifier.load(site.output / "model").enroll(site.photos).adapt(pool)
+    queries = [helpers.picture(name, 30) for name in ("class00", "stranger")]
+    for ours, theirs in zip(
+        served.predict(queries),
+        direct.set_operating_point(min_probability=0.6).predict(queries),
+        strict=True,
+    ):
+        assert (ours.class_name, ours.known) == (theirs.class_name, theirs.known)
+        assert ours.probability == pytest.approx(theirs.probability, abs=1e-4)
+    run.main([f"--output_dir={site.output}"])
+    first, second, *_ = capsys.readouterr().out.splitlines()
+    assert first.startswith("Unchanged") and "with 3 classes" in first
+    assert "on 12 photos of 3 classes" in second and "later photos will score lower" in second
+
+
+def test_a_shared_test_folder_is_the_holdout_and_holds_a_worse_version(
+    tmp_path, tiny_preset, capsys
+):
+    site = Site(tmp_path, capsys)
+    helpers.write_classes(site.photos / "train", 3, range(3))
+    helpers.write_classes(site.photos / "test", 3, range(20, 28))
+    shutil.copy(site.photos / "train/class00/00.png", site.photos / "test/class00/leak.png")
+    summary = site.run(f"--source={site.photos}", f"--backbone={tiny_preset}", "--image_size=16")
+    assert summary["holdout"]["photos"] == 24 and summary["holdout"]["accuracy"] > 0.9
+    assert any("leak.png" in note for note in summary["notes"])
+    assert Classifier.load(site.output / "model", site.output / "bank.npz").classes["class01"] == 3
+    helpers.write_class(site.photos / "train/class00", range(40, 52), name="class01")
+    helpers.write_class(site.photos / "train/class01", range(40, 52), name="class00")
+    summary = site.run(status=1)
+    assert (
+        summary["status"] == "held"
+        and "Held: it is clearly worse than version 1." in summary["notes"]
+    )
+    assert any(note.startswith("Possibly mislabelled") for note in summary["notes"])
+    summary = site.run("--confirm_class_changes")
+    assert (
+        summary["status"] == "pushed"
+        and "Its mistakes" in (site.output / "report.html").read_text()
+    )
+    assert site.run("--enroll_test")["holdout"] is None
+
+
+def test_new_weights_that_are_worse_than_those_in_service_are_refused(records, model_dir):
+    served, worse = Model.load(model_dir), Model.load(model_dir)
+    worse.network.head.encoder.kernel.assign(np.diag(np.arange(64) < 2))
+    with pytest.MonkeyPatch.context() as patch:  # So that plain prototypes are no rival.
+        patch.setattr(CosinePrototypes, "score", lambda _, state, queries: queries[..., :3] * 0)
+        assert "worse than the weights in service" in blessing.objection(
+            worse, served, records["val"], 3, ""
+        )
+        assert not blessing.objection(served, worse, records["val"], 3, "")
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:-99])
+
+
+def test_a_damaged_version_is_never_published_and_is_repaired(site):
+    truncate(site.output / "serving/1/saved_model.pb")
+    assert site.run("--republish=1", "--keep_versions=1")["version"] == 2
+    assert versions.is_whole(site.output / "serving/2")
+    truncate(next((site.output / "serving/2/variables").glob("*.data*")))
+    summary = site.run()
+    assert (summary["status"], summary["version"]) == ("republished", 3) and "damaged" in summary[
+        "notes"
+    ][0]
+    truncate(site.output / "serving/3/saved_model.pb")
+    truncate(site.output / "history/3/bank.npz")
+    truncate(next(site.output.glob("weights/*/network.weights.h5")))
+    assert site.run("--republish=3", "--keep_versions=1", status=1) is None
+    assert (site.run()["status"], site.served()) == ("pushed", (4, 3))
+    site.run("--republish=4")
+    truncate(site.output / "serving/5/saved_model.pb")
+    Workspace(str(site.output)).prune(1)
+    assert list(versions.listed(site.output / "serving")) == [4, 5]
+
+
+def test_a_first_run_that_is_killed_remembers_its_flags(tmp_path, tiny_preset, capsys, monkeypatch):
+    site = Site(tmp_path, capsys)
+    helpers.write_classes(site.photos, 3, range(2))
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(examples, "build_records", lambda *_: (_ for _ in ()).throw(MemoryError))
+        site.run(f"--source={site.photos}", f"--backbone={tiny_preset}", "--image_size=16")
+    assert (site.run()["status"], site.served()) == ("pushed", (1, 3))

@@ -14,6 +14,8 @@ from pipeline.records import plans
 from srn_tf import export, predict
 from tests import helpers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shutil
@@ -5,14 +6,18 @@ import shutil
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.stats
 
-from srn_tf import evaluate, tables
-from srn_tf.evaluation import accuracy, baselines, shifts
+from srn_tf import evaluate
+from srn_tf.evaluation import intervals, shifts
+from srn_tf.methods import episodic
+from srn_tf.methods.prototype import PrototypeHead
 from srn_tf.models.folder import Model
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
 from srn_tf.report import __main__ as report
 from srn_tf.runtimes.embedder import Embedder
-from tests.helpers import picture, write_class
+from srn_tf.runtimes.keras_runtime import keras_runtime
+from tests.helpers import encode, picture, write_class
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
 
 SMALL = ["--ways=4", "--queries=5", "--episodes=50", "--json"]
@@ -31,7 +36,7 @@ def test_evaluate_records_how_it_measured(model_dir, records, capsys):
     )
     found = json.loads(capsys.readouterr().out)
     assert [(r["ways"], r["shots"]) for r in found["results"]] == [(4, 1), (4, 5)]
-    assert all(0.9 < r["accuracy"] <= 1 and 0 <= r["ci95"] < 0.05 for r in found["results"])
+    assert all(0.9 < r["accuracy"] <= 1 and 0.02 < r["ci95"] < 0.1 for r in found["results"])
     how = {
         "split": "test",
         "episodes": 50,
@@ -46,40 +51,87 @@ def test_evaluate_records_how_it_measured(model_dir, records, capsys):
 @pytest.mark.parametrize("spec", [EpisodeSpec(3, 2, 4), EpisodeSpec(3, 4, 9, True, True)])
 def test_the_fast_path_equals_describe_and_score(model_dir, records, noisy, spec):
     head, sampler = Model.load(model_dir).network.head, EpisodeSampler(records["test"], spec, 0)
-    found = accuracy.run_episodes(accuracy.head_method(head, noisy), sampler, 20).accuracies
+    found = episodic.run_episodes(head, episodic.encode_all(head, noisy), sampler, 20).accuracies
     for index in range(20):
         episode = sampler.sample(index)
         e, query = noisy[episode.images[0]], episode.query[0]
-        answers = np.argmax(head.score(e[query], head.describe(e, episode.support[0])), axis=1)
+        descriptors = head.describe(e, episode.support[0])
+        answers = np.argmax(head.score(descriptors, head.encode(e[query]).query), axis=1)
         assert found[index] == pytest.approx((answers == np.nonzero(query)[0]).mean())
     assert 0.34 < found.mean() < 0.95
 
 
 def test_the_interval():
-    mean, interval = accuracy.mean_and_interval(np.tile([0.0, 1.0], 5000))
+    mean, interval = intervals.mean_and_interval(np.tile([0.0, 1.0], 5000))
     assert (mean, interval) == pytest.approx((0.5, 1.96 * 0.5 / 100), rel=1e-3)
 
 
-@pytest.mark.parametrize("name", tables.BASELINES)
-def test_each_baseline_ignores_padding_and_beats_chance(records, noisy, name):
-    method = baselines.baseline_method(name, noisy)
-    sampler = EpisodeSampler(records["test"], EpisodeSpec(4, 5, 5), 0)
-    assert accuracy.run_episodes(method, sampler, 50).accuracies.mean() > 0.5
-    codes, mask = np.asarray(method.support_codes), np.tile(np.float32([1, 1, 0]), (1, 4, 1))
-    support = codes[:12].reshape(1, 4, 3, 64)
-    other = np.where(mask[..., None], support, codes[-1])
-    np.testing.assert_allclose(
-        *(method.compare(s, mask, codes[None]) for s in (support, other)), atol=1e-5
-    )
+def test_small_classes_give_their_real_shots_and_an_honest_interval(
+    model_dir, build, tmp_path, capsys
+):
+    for name in "abc":
+        write_class(tmp_path / "in/test" / name, range(2))
+        (tmp_path / f"in/test/{name}/copy.jpg").write_bytes(
+            encode(picture(name, 0), "JPEG", quality=95)
+        )
+    write_class(tmp_path / "in/val/other")
+    flags = [
+        f"--model_dir={model_dir}",
+        f"--records_dir={build(tmp_path / 'in').folder}",
+        "--ragged",
+        "--shots=1,5,50",
+    ]
+    evaluate.main([*flags, "--json"])
+    found = json.loads(capsys.readouterr().out)
+    (result,) = found["results"]
+    assert (result["ways"], result["shots"], result["photos"], found["near_copies"]) == (3, 1, 6, 3)
+    assert result["accuracy"] == 1 and result["ci95"] > 0.15 and result["interval"][0] < 0.65
+    evaluate.main(flags)
+    assert "3-way 1-shot 100.0% ± 19.5" in capsys.readouterr().out
 
 
-def test_ridge_regression_equals_its_primal_form(noisy):
-    support, labels = noisy[:8].astype(float), np.repeat(np.eye(4), 2, axis=0)
-    weights = np.linalg.solve(support.T @ support + 3 * np.eye(64), support.T @ labels)
-    found = baselines.ridge_regression(
-        noisy[:8].reshape(1, 4, 2, 64), np.ones((1, 4, 2), "f"), noisy[None], 3.0
+def test_wilsons_interval_and_the_sign_test_equal_scipys():
+    expected = scipy.stats.binomtest(162, 200).proportion_ci(method="wilson")
+    assert intervals.wilson(0.81, 200) == pytest.approx(expected, abs=1e-4)
+    for wins, losses in ((4, 0), (5, 0), (9, 2), (8, 2), (60, 40), (0, 3)):
+        chance = scipy.stats.binomtest(wins, wins + losses, alternative="greater").pvalue
+        assert intervals.clearly_more(wins, losses) == (chance < 0.05)
+
+
+def test_a_gain_on_one_class_alone_is_not_clear():
+    def outcomes(*right):
+        return [episodic.Outcomes(None, np.full(8, 1000), np.array(right), None)]
+
+    plain = outcomes(*[500] * 8)
+    assert episodic.gain_over_classes(outcomes(900, *[490] * 7), plain)[0] < 0
+    assert episodic.gain_over_classes(outcomes(490, *[530] * 7), plain)[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("flag", "transductive"),
+    [
+        ("--baseline=ridge", False),
+        ("--method=adaptive", False),
+        ("--method=srn_transductive", True),
+        ("--query_balance=dirichlet", False),
+    ],
+)
+def test_other_methods_and_protocols(model_dir, records, capsys, flag, transductive):
+    evaluate.main([f"--model_dir={model_dir}", f"--records_dir={records.folder}", *SMALL, flag])
+    found = json.loads(capsys.readouterr().out)
+    assert found["transductive"] == transductive and found["results"][1]["accuracy"] > 0.9
+
+
+def test_meta_datasets_protocol_states_no_ways_or_shots(model_dir, hard_records, capsys):
+    evaluate.main(
+        [
+            f"--model_dir={model_dir}",
+            f"--records_dir={hard_records.folder}",
+            "--protocol=meta_dataset",
+            "--episodes=5",
+        ]
     )
-    np.testing.assert_allclose(found[0], noisy @ weights, atol=1e-4)
+    assert "variable ways and shots" in capsys.readouterr().out
 
 
 def test_frechet_distance_equals_its_textbook_form():
@@ -93,11 +145,8 @@ def test_frechet_distance_equals_its_textbook_form():
 
 
 def test_shrinking_the_space_does_not_lower_the_relative_meta_shift(records, noisy):
-    head = NetworkSpec("conv4", 16).make_head((1, 1, 64))
-    large, small = (
-        shifts.meta_shift(head, accuracy.Method(c, c, None), records["test"])
-        for c in (noisy, noisy / 4)
-    )
+    head = PrototypeHead((1, 1, 64), None)
+    large, small = (shifts.meta_shift(head, c, records["test"]) for c in (noisy, noisy / 4))
     assert large.distances.shape == (4, 500)
     np.testing.assert_allclose(small.distances * 4, large.distances, rtol=1e-4)
     np.testing.assert_allclose(small.relative, large.relative, rtol=1e-4)
@@ -126,16 +175,19 @@ def test_trained_classes_are_refused_by_images_but_not_by_bare_names(
 def test_mirror_averaging_and_the_cache(records, tmp_path):
     network = SemanticRegularizationNetwork(NetworkSpec("conv4", 16, mirror_average=True))
     pixels = picture("a", 0)[None]
-    np.testing.assert_allclose(network.embed(pixels), network.embed(pixels[:, :, ::-1]), atol=1e-5)
-    first = Embedder(network, str(tmp_path)).embed_split(records["val"])
+    np.testing.assert_allclose(network(pixels), network(pixels[:, :, ::-1].copy()), atol=1e-5)
+    first = Embedder(runtime := keras_runtime(network), str(tmp_path)).embed_split(records["val"])
     one_view = SemanticRegularizationNetwork(NetworkSpec("conv4", 16), network.backbone)
-    assert not np.allclose(Embedder(one_view, str(tmp_path)).embed_split(records["val"]), first)
-    network.embed = None
+    assert not np.allclose(
+        Embedder(keras_runtime(one_view), str(tmp_path)).embed_split(records["val"]), first
+    )
+    runtime = dataclasses.replace(runtime, embed=None)
     np.testing.assert_array_equal(
-        Embedder(network, str(tmp_path)).embed_split(records["val"]), first
+        Embedder(runtime, str(tmp_path)).embed_split(records["val"]), first
     )
 
 
+@pytest.mark.slow
 def test_the_report_is_self_contained_and_names_stay_text(model_dir, build, tmp_path):
     for name in ("<script>alert(1)<", 'a"b', "$x^$", "{{7*7}}"):
         write_class(tmp_path / "in/test" / name)
@@ -156,13 +208,16 @@ def test_the_report_is_self_contained_and_names_stay_text(model_dir, build, tmp_
         "Semantic basis",
     ):
         assert heading in page
-    assert page.count("<td>0.0 ± 0.0") >= 4  # A model is exactly as good as itself.
+    assert page.count("<td>none") >= 4  # A model is exactly as good as itself.
 
 
 def test_a_lone_image_is_embedded_as_in_a_batch_but_never_alone(model_dir, records, monkeypatch):
-    network, sizes = Model.load(model_dir).network, []
-    embed, together = network.embed, Embedder(network).embed_split(records["test"])
-    monkeypatch.setattr(network, "embed", lambda pixels: sizes.append(len(pixels)) or embed(pixels))
-    alone = Embedder(network).embed_split(records["test"], np.array([3]))
-    np.testing.assert_allclose(alone, together[3:4], atol=1e-4)
+    embedder, sizes = Embedder(keras_runtime(Model.load(model_dir).network)), []
+    together, split = embedder.embed_split(records["test"]), np.array_split
+    monkeypatch.setattr(
+        np, "array_split", lambda pixels, n: sizes.append(len(pixels)) or split(pixels, n)
+    )
+    np.testing.assert_allclose(
+        embedder.embed_split(records["test"], np.array([3])), together[3:4], atol=1e-4
+    )
     assert sizes == [2]

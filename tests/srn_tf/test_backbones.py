@@ -18,6 +18,7 @@ from tfrecords_tools.common.errors import UserError
     ("name", "parameters", "width"),
     [
         ("conv4", 112_832, 1600),
+        ("conv4_projected", 243_904, 512),
         ("resnet12", 7_996_800, 512),
         ("resnet12_wide", 12_424_320, 640),
         ("wrn28_10", 36_472_784, 640),
@@ -124,6 +125,7 @@ def test_our_dinov2_equals_keras_hubs(tiny_preset):
     assert_equals_keras_hub(str(tiny_preset), SIZE)
 
 
+@pytest.mark.slow
 def test_our_dinov2_equals_keras_hubs_on_the_real_weights(dinov2):
     assert_equals_keras_hub(dinov2, 224)
 
@@ -152,9 +154,7 @@ def test_another_preset_saves_and_loads_but_cannot_name_code(tmp_path):
     pixels = picture("a", 0)[None]
     standard = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     expected = np.mean(hub(standard.astype(np.float32)), axis=(1, 2))
-    np.testing.assert_allclose(
-        Model.load(tmp_path / "model").network.embed(pixels), expected, atol=1e-5
-    )
+    np.testing.assert_allclose(Model.load(tmp_path / "model").network(pixels), expected, atol=1e-5)
     card = json.loads((tmp_path / "model/model.json").read_text())
     card["network"]["settings"]["config"]["block_type"] = {"module": "os", "class_name": "system"}
     (tmp_path / "model/model.json").write_text(json.dumps(card))
@@ -165,3 +165,47 @@ def test_another_preset_saves_and_loads_but_cannot_name_code(tmp_path):
 def test_with_no_network_and_no_cache_the_alternatives_are_named():
     with pytest.raises(UserError, match=r"no network and no cached weights.*--backbone"):
         presets.starting_model("hf://facebook/not-in-the-cache", 224)
+
+
+def test_fine_tuning_leaves_a_hub_backbones_batch_statistics_alone(tmp_path):
+    import keras_hub
+
+    keras_hub.models.ResNetBackbone(
+        [64], [3], [64, 8], [1, 1], [1, 2], "basic_block"
+    ).save_to_preset(str(tmp_path))
+    backbone = presets.starting_model(str(tmp_path), SIZE).network.backbone
+    pixels, before = np.stack([picture("a", 0), picture("b", 0)]), backbone.get_weights()
+    np.testing.assert_allclose(backbone(pixels, training=True), backbone(pixels), atol=1e-6)
+    assert all(np.array_equal(*pair) for pair in zip(before, backbone.get_weights(), strict=True))
+    assert not backbone.normalises_by_batch
+
+
+@pytest.mark.parametrize("kind", ["swin", "vit"])
+def test_only_a_class_token_stands_for_the_whole_image(kind, tmp_path):
+    import keras_hub
+
+    shape = (SIZE, SIZE, 3)
+    if kind == "swin":
+        hub = keras_hub.models.SwinTransformerBackbone(
+            image_shape=shape, patch_size=2, embed_dim=8, depths=(1,), num_heads=(2,), window_size=2
+        )
+    else:
+        hub = keras_hub.models.ViTBackbone(shape, 4, 1, 2, 8, 16)
+    hub.save_to_preset(str(tmp_path))
+    backbone, pixels = (
+        presets.starting_model(str(tmp_path), SIZE).network.backbone,
+        picture("a", 0)[None],
+    )
+    tokens = np.asarray(
+        hub(((pixels / 255 - backbone.pixel_mean) / backbone.pixel_deviation).astype("f"))
+    )
+    np.testing.assert_allclose(
+        backbone(pixels), tokens.mean(axis=1) if kind == "swin" else tokens[:, 0], atol=1e-4
+    )
+
+
+def test_a_damaged_preset_is_not_blamed_on_the_network(tmp_path):
+    (tmp_path / "config.json").write_text("{")
+    with pytest.raises(UserError, match="keras-hub cannot load") as error:
+        presets.starting_model(str(tmp_path), SIZE)
+    assert "network" not in str(error.value).replace(str(tmp_path), "")

@@ -1,18 +1,20 @@
+import copy
 import csv
 import io
+import logging
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from srn_tf import Classifier, UserError, predict
-from srn_tf.classifying import rehearsal
+from srn_tf import Classifier, UserError, predict, registry
 from srn_tf.classifying.bank import Bank
-from srn_tf.classifying.calibration import KNOWN_SHARE
-from srn_tf.classifying.enrolment import Enrolment
+from srn_tf.classifying.fitted import FittedClassifier
 from srn_tf.models import presets
-from tests.helpers import encode, picture, write_class
+from srn_tf.models.lazy import LazyModel
+from tests.helpers import SIZE, encode, picture, write_class, write_classes
+from tfrecords_tools.images import decoding
 
 
 @pytest.fixture
@@ -76,8 +78,17 @@ def test_a_tilde_means_the_home_folder(model_dir, support, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     flags = ["--model_dir=~/model", "--save_bank=~/bank", "--cache_dir=~/cache"]
     predict.main([*flags, f"--support_dir={support}"])
-    Classifier.load("~/model", "~/bank").save("~/again")
-    assert {path.name for path in tmp_path.glob("*/*")} == {"model", "bank", "cache", "again"}
+    shutil.copytree(support, tmp_path / "home/photos")
+    classifier = Classifier.load("~/model", "~/bank").enroll("~/photos")
+    assert classifier.predict("~/photos/bee")[0].class_name == "bee"
+    classifier.save("~/again")
+    assert {path.name for path in tmp_path.glob("*/*")} == {
+        "model",
+        "bank",
+        "cache",
+        "again",
+        "photos",
+    }
     assert not (tmp_path / "~").exists()
 
 
@@ -96,56 +107,85 @@ def test_bfloat16_answers_nearly_alike_and_keeps_out_of_the_float32_cache(
 
 def test_a_bank_is_refused_by_other_weights(classifier):
     with pytest.raises(UserError, match="other weights"):
-        Classifier(classifier.model.with_head(head="proto"), classifier.bank)
+        Classifier(LazyModel.of(presets.starting_model("conv4", SIZE)), classifier.bank)
 
 
-def gaussian_classes(random, count, photos):
-    centres = random.normal(size=(count, 1, 64))
-    return (centres + random.normal(0, 1.5, (count, photos, 64))).astype(np.float32)
-
-
-@pytest.mark.parametrize(
-    ("validation", "shots"),
-    [(True, [1] * 5), (True, [5] * 40), (True, [1, 5] * 6), (False, [8] * 20)],
-)
-def test_probabilities_and_known_are_calibrated(validation, shots):
-    random, model = np.random.default_rng(0), presets.starting_model("conv4", 16)
-    if validation:
-        model.validation = dict(
-            zip("abcdefghijklmnopqrstuvwx", gaussian_classes(random, 24, 24), strict=True)
-        )
-        model.network.head.shot_variance.assign(2.25 / 3.25)
-    sure, right, known, admitted = [], [], [], []
-    for _ in range(4):
-        classes = gaussian_classes(random, len(shots), 60)
-        photos = {f"{n:02}": dict(enumerate(classes[n, :k])) for n, k in enumerate(shots)}
-        enrolment = Enrolment(model, Bank("", photos))
-        positions, probabilities, kept = enrolment.rank(classes[:, 10:].reshape(-1, 64), 1)
-        sure.append(np.mean(probabilities))
-        right.append(np.mean(positions[:, 0] == np.repeat(np.arange(len(shots)), 50)))
-        known.append(np.mean(kept))
-        admitted.append(np.mean(enrolment.rank(gaussian_classes(random, 200, 1)[:, 0], 1)[2]))
-    assert np.mean(sure) == pytest.approx(np.mean(right), abs=0.04)
-    # These queries are as like the enrolled photos as those are like each other, so more pass.
-    assert KNOWN_SHARE - 0.03 <= np.mean(known) <= 0.99
-    assert np.mean(admitted) < 0.7
-
-
-def test_one_shot_classes_hold_their_own_against_larger_ones():
-    classes, model = (
-        gaussian_classes(np.random.default_rng(0), 20, 60),
-        presets.starting_model("conv4", 16),
+def test_a_bank_suits_any_head_on_its_backbone(classifier):
+    other = Classifier(
+        LazyModel.of(classifier.model.load().with_head(head="proto")), classifier.bank
     )
-    photos = {f"{n:02}": dict(enumerate(classes[n, : 1 if n < 10 else 5])) for n in range(20)}
-    answers = Enrolment(model, Bank("", photos)).rank(classes[:, 10:].reshape(-1, 64), 1)[0]
-    assert np.mean(np.asarray(answers) < 10) == pytest.approx(0.5, abs=0.1)
+    assert other.predict(picture("bee", 9))[0].class_name == "bee"
 
 
-def test_ragged_classes_are_described_as_each_would_be_alone(classifier):
-    head, photos = classifier.model.network.head, gaussian_classes(np.random.default_rng(0), 6, 9)
-    classes = [p[:size] for p, size in zip(photos, (9, 1, 3, 4, 2, 5), strict=True)]
-    alone = [head.describe(p, np.ones(len(p))) for p in classes]
-    np.testing.assert_allclose(rehearsal.describe_classes(head, classes), alone, atol=1e-5)
+def test_a_saved_bank_answers_without_being_fitted_again(
+    classifier, model_dir, tmp_path, monkeypatch
+):
+    classifier.adapt([picture(name, 20) for name in ("ant", "bee", "cat")]).save(tmp_path / "bank")
+    monkeypatch.setattr(FittedClassifier, "fit", None)
+    again = Classifier.load(model_dir, tmp_path / "bank")
+    assert again.predict(picture("bee", 9), 3) == classifier.predict(picture("bee", 9), 3)
+    assert len(again.bank.unlabelled) == 3
+
+
+def test_a_burst_counts_as_one_photo_and_is_named(classifier, caplog):
+    logging.getLogger("srn_tf").addHandler(caplog.handler)
+    large = picture("dog", 0, 64)
+    frames = [encode(large[shift : shift + 62, :62], "JPEG", quality=90) for shift in range(3)]
+    with_burst = copy.copy(classifier).enroll("dog", frames)
+    assert "Near-copies" in caplog.text and with_burst.classes["dog"] == 3
+    (kept,) = [
+        digest for digest, photo in with_burst.bank.classes["dog"].items() if not photo.is_copy
+    ]
+    classifier.enroll("dog", [f for f in frames if decoding.digest(decoding.load(f, SIZE)) == kept])
+    queries = [picture(name, 9) for name in ("dog", "cat", "stranger")]
+    assert with_burst.predict(queries, 4) == classifier.predict(queries, 4)
+
+
+def test_the_order_of_enrolment_and_photos_removed_again_change_nothing(model_dir, tmp_path):
+    source = write_classes(tmp_path, 3, range(4))
+    direct = Classifier.load(model_dir).enroll(source)
+    write_class(source / "class00", range(4, 7))
+    write_class(source / "gone", [0])
+    roundabout = Classifier.load(model_dir).enroll(
+        {p.name: sorted(p.iterdir())[::-1] for p in source.iterdir()}
+    )
+    (source / "class00/04.png").unlink()
+    roundabout.remove_images(
+        [
+            source / "class00/04.png",
+            source / "gone",
+            picture("class00", 5),
+            source / "class00/06.png",
+        ]
+    )
+    assert roundabout.classes == direct.classes
+    assert roundabout.predict(picture("x", 0), 3) == direct.predict(picture("x", 0), 3)
+    with pytest.raises(UserError, match="not enrolled"):
+        roundabout.remove_images([source / "class00/00.png", picture("x", 0)])
+    assert roundabout.classes == direct.classes
+
+
+def test_embed_gives_the_backbones_embeddings(classifier):
+    pixels = np.stack([picture("a", 0), picture("b", 0)])
+    np.testing.assert_allclose(
+        classifier.embed(pixels), classifier.model.load().network(pixels), atol=1e-4
+    )
+    with pytest.raises(UserError, match="image 1"):
+        classifier.embed([pixels[0], b"junk"])
+
+
+@pytest.mark.parametrize("name", [*registry.METHODS, "srn"])
+def test_every_inductive_method_can_be_enrolled(name, model_dir, support, refused):
+    if name != "srn" and registry.METHODS[name].transductive:
+        flags = (f"--method={name}", f"--support_dir={support}", support)
+        assert "not enrolled or exported" in refused(predict, *flags)
+        return
+    found = (
+        Classifier.load(model_dir, method=name)
+        .enroll(support)
+        .predict([picture(n, 9) for n in ("ant", "cat")])
+    )
+    assert [(p.class_name, p.probability > 0.5) for p in found] == [("ant", True), ("cat", True)]
 
 
 def test_predict_writes_csv_in_which_names_stay_text(model_dir, tmp_path, capsys):
@@ -201,6 +241,7 @@ def test_a_damaged_model_is_refused(model_dir, tmp_path, name):
         Classifier.load(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_the_pretrained_backbone_tells_real_products_apart(dinov2, real_data):
     names, grocery = ("Banana", "Leek", "Arla-Standard-Milk"), real_data / "grocery"
     classifier = Classifier.load().enroll(

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import json
 import os
@@ -8,12 +9,14 @@ import subprocess
 import keras
 import numpy as np
 import pytest
+from tensorflow.python.framework import kernels
 
 from srn_tf import train
+from srn_tf.backbones.layers import convolution
 from srn_tf.backbones.layers.batch_norm import BatchNorm
 from srn_tf.models.card import ModelCard
 from srn_tf.models.network import NetworkSpec, SemanticRegularizationNetwork
-from srn_tf.training import batches, checkpoints, loop
+from srn_tf.training import batches, checkpoints, loop, run
 from srn_tf.training.config import RuntimeConfig, TrainConfig
 from srn_tf.training.devices import choose_devices
 from srn_tf.training.meta_trainer import MetaTrainer
@@ -29,9 +32,9 @@ CONFIG = TrainConfig(
     optimizer="sgd",
     learning_rate=0.01,
     backbone_learning_rate=0.02,
-    l2_weight=0.1,
     flip=True,
 )
+pytestmark = pytest.mark.slow
 NO_VOTES = np.zeros(1, np.float32)
 
 
@@ -46,7 +49,9 @@ def trained(records, phase, replicas=1, precision="float32", xla="off", steps=2)
     """Returns (the trainer after some steps, its devices, the change in its weights)."""
     devices = choose_devices(RuntimeConfig("cpu", replicas, precision, xla))
     keras.utils.set_random_seed(0)
-    network = SemanticRegularizationNetwork(NetworkSpec("conv4", helpers.SIZE, {}, "srn", 4, True))
+    network = SemanticRegularizationNetwork(
+        NetworkSpec("conv4", helpers.SIZE, {}, "srn", {"basis_size": 4, "l2_weight": 0.1})
+    )
     split = records["train"]
     with devices.strategy.scope():
         if phase == "pretraining":
@@ -165,3 +170,69 @@ def test_two_worker_processes_survive_a_kill(records, tmp_path):
     assert "2 replica(s)" in err
     assert ModelCard.read(tmp_path).validation_accuracy > 0.9
     assert len(list(tmp_path.glob("logs/*"))) == 2  # The chief's, from each start.
+
+
+def test_a_float32_run_resumes_as_float16_and_back(records, tmp_path, monkeypatch):
+    flags = [*helpers.QUICK, f"--records_dir={records.folder}", f"--model_dir={tmp_path}"]
+    stepped = loop._Progress.stepped
+    for precision, last in (("float32", 4), ("mixed_float16", 8)):
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(
+                loop._Progress, "stepped", lambda *a, last=last: (stepped(*a), 1 / (a[1] - last))
+            )
+            train.main([*flags, f"--precision={precision}", "--checkpoint_seconds=0"])
+        assert checkpoints.load_newest(tmp_path).step == last - 1
+    train.main(flags)
+    assert ModelCard.read(tmp_path).is_trained
+
+
+def test_waiting_for_results_less_often_changes_no_weight(
+    records, model_dir, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(
+        run,
+        "choose_devices",
+        lambda config: dataclasses.replace(choose_devices(config), steps_per_sync=4),
+    )
+    train.main([*helpers.QUICK, f"--records_dir={records.folder}", f"--model_dir={tmp_path}"])
+    assert ModelCard.read(tmp_path).fingerprint == ModelCard.read(model_dir).fingerprint
+
+
+def runs_on_a_gpu(node, devices):
+    """Whether the registry has a kernel for this op and its types, that is not the host's."""
+    for kernel in kernels.get_registered_kernels_for_op(node.op).kernel:
+        fits = all(
+            node.attr[c.name].type in c.allowed_values.list.type
+            for c in kernel.constraint
+            if node.attr[c.name].type
+        )
+        if kernel.device_type in devices and fits:
+            return True
+    return False
+
+
+@pytest.mark.parametrize("phase", ["pretraining", "episodes"])
+@pytest.mark.parametrize("xla", ["on", "off"])
+@pytest.mark.parametrize("warp", [{}, {"rotate": 5.0, "color_jitter": 0.2}])
+def test_every_op_of_a_step_has_a_gpu_or_xla_kernel(records, phase, xla, warp, monkeypatch):
+    if not kernels.get_registered_kernels_for_op("Conv2D").SerializeToString().count(b"GPU"):
+        pytest.skip("needs a TensorFlow that was built for GPUs")
+    monkeypatch.setitem(globals(), "CONFIG", dataclasses.replace(CONFIG, **warp))
+    monkeypatch.setattr(convolution, "_on_tensorflow_cpu", lambda: False)
+    steps = []
+    compile_step = loop.compile_step
+    monkeypatch.setattr(loop, "compile_step", lambda *a: steps.append(compile_step(*a)) or steps[0])
+    trained(records, phase, xla=xla, steps=1)
+    (concrete,) = steps[0]._list_all_concrete_functions()
+    assert bool(concrete.function_def.attr["_XlaMustCompile"].b) == (xla == "on")
+    graph = concrete.graph.as_graph_def()
+    nodes = [*graph.node, *(n for function in graph.library.function for n in function.node_def)]
+    devices = {"GPU", "DEFAULT"} | ({"XLA_GPU_JIT", "XLA_CPU_JIT"} if xla == "on" else set())
+    assert {n.op for n in nodes if not runs_on_a_gpu(n, devices)} <= {"Placeholder"}
+    on_host = [
+        op.name
+        for op in concrete.graph.get_operations()
+        if op.type != "Const"
+        and any(t.dtype == "int32" and (t.shape.num_elements() or 0) > 100 for t in op.outputs)
+    ]
+    assert not on_host

@@ -11,6 +11,8 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from srn_tf import Classifier, export
+from srn_tf.methods.prototype import PrototypeHead
+from srn_tf.models import presets
 from tests import helpers
 from tests.helpers import encode, picture
 
@@ -39,6 +41,7 @@ def call(version):
     return run
 
 
+@pytest.mark.slow
 def test_a_session_without_the_project_answers_as_python_does(
     version, model_dir, support, tmp_path
 ):
@@ -126,7 +129,13 @@ def answer_request(call, request):
 def test_warm_up_requests_parse_and_run(version, call):
     records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
     logs = [prediction_log_pb2.PredictionLog.FromString(r) for r in records.as_numpy_iterator()]
-    assert [answer_request(call, log.predict_log.request)["error"][0] for log in logs] == [b"", b""]
+    answers = {
+        log.predict_log.request.model_spec.signature_name: answer_request(
+            call, log.predict_log.request
+        )
+        for log in logs
+    }
+    assert len(answers) == 6 and answers["serving_default"]["error"].tolist() == [b"", b""]
 
 
 def rest_body(tmp_path):
@@ -154,6 +163,7 @@ def test_the_manuals_payloads_fit_the_signatures(call, tmp_path, monkeypatch):
     assert answer_request(call, scope["request"])["class_names"][0, 0] == b"cat"
 
 
+@pytest.mark.slow
 def test_versions_count_up_and_do_not_lose_their_classes(version, model_dir, tmp_path, refused):
     shutil.copytree(version, tmp_path / "9")
     flags = [f"--model_dir={model_dir}", f"--export_dir={tmp_path}"]
@@ -172,3 +182,94 @@ def test_the_real_server(version, tmp_path):
     status, out, err = helpers.finish(process)
     assert status == 0, err
     assert json.loads(out)["predictions"][0]["class_names"][0] == "cat"
+
+
+@pytest.fixture(scope="module")
+def unchecked(version):
+    """Calls a signature as the server does, without the check of shapes that Python adds."""
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    with session.graph.as_default():
+        loaded = tf.compat.v1.saved_model.loader.load(session, ["serve"], str(version))
+
+    def run(name, **inputs):
+        signature, find = loaded.signature_def[name], session.graph.get_tensor_by_name
+        feeds = {
+            find(signature.inputs[key].name)._as_tf_output(): value for key, value in inputs.items()
+        }
+        fetches = [find(tensor.name)._as_tf_output() for tensor in signature.outputs.values()]
+        session._extend_graph()
+        return session._call_tf_sessionrun(None, feeds, fetches, [], None)
+
+    yield run
+    session.close()
+
+
+@pytest.mark.parametrize("name", ["classify_pixels", "embed_pixels"])
+@pytest.mark.parametrize("shape", [(1, 64, 64, 3), (1, 3, 16, 16), (16, 16, 3), (3, 16, 16, 1)])
+def test_the_graph_itself_refuses_wrong_shapes(unchecked, name, shape):
+    assert all(
+        len(output) == 2 for output in unchecked(name, pixels=np.zeros((2, 16, 16, 3), np.uint8))
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        unchecked(name, pixels=np.zeros(shape, np.uint8))
+
+
+def test_inputs_with_unequal_rows_are_refused(unchecked):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="same number of rows"):
+        unchecked(
+            "classify",
+            image_bytes=np.array([b""] * 2, object),
+            descriptors=np.zeros((1, 1, 9), "f"),
+        )
+
+
+def test_an_empty_batch_gets_an_empty_answer(unchecked):
+    none, pixels = np.empty(0, object), {"pixels": np.zeros((0, 16, 16, 3), np.uint8)}
+    for name, inputs in {
+        "serving_default": {"image_bytes": none},
+        "embed": {"image_bytes": none},
+        "classify_pixels": pixels,
+        "embed_pixels": pixels,
+        "describe": {"image_bytes": none.reshape(0, 0), "shots": np.empty(0, np.int32)},
+        "classify": {"image_bytes": none, "descriptors": np.zeros((0, 0, 0), np.float32)},
+    }.items():
+        assert {len(output) for output in unchecked(name, **inputs)} == {0}
+
+
+def test_an_untrained_heads_descriptors_get_the_shot_correction():
+    head, random = PrototypeHead((1, 1, 64), None), np.random.default_rng(0)
+    classes = (random.normal(size=(20, 1, 64)) + random.normal(0, 1.5, (20, 55, 64))).astype("f")
+    descriptors = head.describe(classes[:, :5], np.arange(5) < np.repeat([1, 5], 10)[:, None])
+    answers = np.argmax(
+        head.score(descriptors, head.encode(classes[:, 5:].reshape(-1, 64)).query), 1
+    )
+    assert np.mean(answers < 10) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_transformers_weights_are_stored_once_and_load_in_a_bare_session(
+    tiny_preset, support, tmp_path
+):
+    presets.starting_model(str(tiny_preset), helpers.SIZE).save(tmp_path / "model")
+    export.main(
+        [
+            f"--model_dir={tmp_path}/model",
+            f"--support_dir={support}",
+            f"--export_dir={tmp_path}/out",
+        ]
+    )
+    (graph,) = saved_model_pb2.SavedModel.FromString(
+        (tmp_path / "out/1/saved_model.pb").read_bytes()
+    ).meta_graphs
+    nodes = [
+        *graph.graph_def.node,
+        *(n for f in graph.graph_def.library.function for n in f.node_def),
+    ]
+    assert (
+        max(len(n.attr["value"].tensor.tensor_content) for n in nodes if n.op == "Const")
+        < 32 * 32 * 4
+    )
+    status, out, err = helpers.finish(
+        helpers.start("tests.session_client", tmp_path / "out/1", support / "bee/00.png")
+    )
+    assert (status, json.loads(out)["class_names"][0][0]) == (0, "bee"), err

@@ -1,20 +1,29 @@
+import dataclasses
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 
+import keras
 import numpy as np
 import pytest
 
-from srn_tf import configs, evaluate, export, train
+from srn_tf import configs, evaluate, export, predict, train
 from srn_tf.models import presets
 from srn_tf.models.card import ModelCard
 from srn_tf.models.folder import Model
-from srn_tf.training import augmentation, batches, checkpoints, devices, loop
+from srn_tf.runtimes import startup
+from srn_tf.training import augmentation, batches, checkpoints, loop, meaning
 from srn_tf.training.config import TrainConfig
+from srn_tf.training.muon import Muon
 from srn_tf.training.pretrainer import Pretrainer
+from srn_tf.training.teacher import load_teacher, teacher_targets
+from srn_tf.training.trainer import Trainer
+from srn_tf.training.validation import Validator
 from tests.helpers import QUICK, picture, write_class
+from tfrecords_tools.common.options import option
 
 
 @pytest.fixture
@@ -42,6 +51,7 @@ def crash():
     raise MemoryError
 
 
+@pytest.mark.slow
 def test_the_saved_flags_replay_the_run_and_the_seed_matters(model_dir, tmp_path):
     replay = [f"--flagfile={model_dir}/train.flags", "--precision=float32"]
     train.main([*replay, f"--model_dir={tmp_path}/same"])
@@ -52,6 +62,7 @@ def test_the_saved_flags_replay_the_run_and_the_seed_matters(model_dir, tmp_path
     assert list(model_dir.glob("logs/events.out.tfevents.*"))
 
 
+@pytest.mark.slow
 def test_signals_crashes_and_a_damaged_checkpoint_change_nothing(
     flags, model_dir, tmp_path, monkeypatch, refused
 ):
@@ -83,6 +94,7 @@ def test_a_finished_model_is_never_overwritten(flags, model_dir, tmp_path, refus
     assert fingerprint(tmp_path / "model") == fingerprint(model_dir)
 
 
+@pytest.mark.slow
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(flags, tmp_path, refused):
     assert "NaN" in refused(train, *flags, "--optimizer=sgd", "--learning_rate=1e30")
     saved = checkpoints.load_newest(tmp_path / "model")
@@ -90,6 +102,7 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(flags, tmp_
     assert all(np.isfinite(array).all() for array in saved.best + saved.variables)
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing_saved(flags, tmp_path, monkeypatch, refused):
     def write_half(file, **_):
         file.write(b"half")
@@ -104,12 +117,12 @@ def test_a_full_disk_loses_nothing_saved(flags, tmp_path, monkeypatch, refused):
 def test_a_moved_model_loads_in_either_precision(model_dir, tmp_path):
     moved, pixels = shutil.copytree(model_dir, tmp_path / "moved"), picture("a", 0)[None]
     exact, mixed = (
-        Model.load(moved).network.in_precision(p).embed(pixels)
-        for p in ("float32", "mixed_bfloat16")
+        Model.load(moved).network.in_precision(p)(pixels) for p in ("float32", "mixed_bfloat16")
     )
     assert 0 < np.linalg.norm(exact - mixed) < 0.05 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backbone", "head"),
     [
@@ -117,6 +130,9 @@ def test_a_moved_model_loads_in_either_precision(model_dir, tmp_path):
         ("wrn28_10", "relation"),
         ("{preset}", "linear"),
         ("{model}", "proto"),
+        ("{model}", "dn4"),
+        ("{model}", "qiao"),
+        ("{model}", "leo"),
     ],
 )
 def test_other_backbones_and_heads_train_evaluate_and_export(
@@ -153,6 +169,7 @@ def test_mistakes_are_refused_before_any_work(flags, tmp_path, refused, flag, me
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 def test_ragged_training_leaves_a_lone_image_out(flags, photos, build, tmp_path):
     source = shutil.copytree(photos, tmp_path / "photos")
     for count in (1, 2, 3):
@@ -162,7 +179,7 @@ def test_ragged_training_leaves_a_lone_image_out(flags, photos, build, tmp_path)
 
 
 def test_an_unusable_gpu_stops_the_run(flags, monkeypatch, refused):
-    monkeypatch.setattr(devices, "_nvidia_gpu_present", lambda: True)
+    monkeypatch.setattr(startup, "nvidia_gpu_present", lambda: True)
     assert "`gpu` extra" in refused(train, *flags, "--device=auto")
 
 
@@ -204,6 +221,14 @@ def test_moving_whole_pixels_equals_the_general_warp():
     np.testing.assert_allclose(augmentation.apply(config, pixels, **drawn), general, atol=0.01)
 
 
+def test_the_warp_for_xla_equals_tensorflows():
+    config, random = TrainConfig(rotate=30.0, stretch=0.2), np.random.default_rng(0)
+    pixels = random.integers(0, 256, (8, 15, 15, 3), np.uint8)
+    drawn = augmentation.draw(config, 15, np.zeros(8), random)
+    ours, theirs = (augmentation.apply(config, pixels, **drawn, xla=xla) for xla in (True, False))
+    np.testing.assert_allclose(ours, theirs, atol=0.02)
+
+
 def test_a_turned_image_keeps_its_turn_when_mirrored():
     turns = np.arange(32) % 4
     image, results = augmented(turns, flip=True)
@@ -221,3 +246,169 @@ def test_augmentation_is_mild_and_differs_between_images(settings):
     image, results = augmented(np.zeros(8, int), **settings)
     assert 1 < np.abs(results.astype(float) - image).mean() < 45
     assert len({result.tobytes() for result in results}) > 4
+
+
+LEARNING = [
+    "--batch_size=32",
+    "--validations=1",
+    "--val_ways=5",
+    "--val_shots=1",
+    "--val_episodes=200",
+    "--shift=0",
+]
+PHASES = {
+    "pretraining": ["--pretrain_steps=80", "--meta_steps=0", "--head=proto"],
+    "muon": ["--pretrain_steps=80", "--meta_steps=0", "--head=proto", "--pretrain_optimizer=muon"],
+    "episodes": [
+        "--pretrain_steps=0",
+        "--meta_steps=60",
+        "--head=proto",
+        "--ways=8",
+        "--backbone_learning_rate=0.005",
+    ],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("phase", PHASES)
+def test_training_learns_and_would_not_with_its_gradients_negated(
+    phase, hard_records, tmp_path, monkeypatch, capsys
+):
+    def learns(name):
+        folders = [f"--records_dir={hard_records.folder}", f"--model_dir={tmp_path / name}"]
+        train.main([*QUICK, *LEARNING, *PHASES[phase], *folders])
+        loss = float(re.findall(r"loss ([\d.]+)", capsys.readouterr().err)[-1])
+        # Muon's steps keep their size uphill, where they too set some classes apart.
+        return ModelCard.read(tmp_path / name).validation_accuracy > 0.8 and loss < 1.8
+
+    assert learns("downhill")
+    gradients = Trainer.gradients
+
+    def negated(*arguments):
+        results, found = gradients(*arguments)
+        return results, [-0.01 * gradient for gradient in found]
+
+    monkeypatch.setattr(Trainer, "gradients", negated)
+    assert not learns("uphill")
+
+
+def muon_step(kernel, gradient, rate, rescales):
+    variable = keras.Variable(kernel)
+    optimizer = Muon(rate, momentum=0.9)
+    optimizer.rescales = rescales
+    optimizer.apply([keras.ops.convert_to_tensor(gradient)], [variable])
+    return variable.numpy()
+
+
+def test_muon_moves_about_equally_in_every_direction_of_the_gradient():
+    random = np.random.default_rng(0)
+    kernel = random.normal(size=(3, 3, 8, 4)).astype(np.float32)
+    left, _ = np.linalg.qr(random.normal(size=(72, 4)))
+    gradient = (left * [10, 5, 2, 1]).reshape(kernel.shape).astype(np.float32)
+    start = muon_step(kernel, gradient, 0.0, rescales=True)
+    assert np.square(start).sum() == pytest.approx(4)
+    moved = left.T @ (start - muon_step(kernel, gradient, 0.1, rescales=True)).reshape(72, 4) / 0.03
+    assert np.all((np.diag(moved) > 0.6) & (np.diag(moved) < 1.25))
+    np.testing.assert_array_equal(muon_step(kernel, gradient, 0.0, rescales=False), kernel)
+
+
+def test_a_new_flag_at_its_default_changes_nothing(records):
+    @dataclasses.dataclass(frozen=True)
+    class Later(TrainConfig):
+        novelty: int = option(3, "A flag of a later release.")
+
+    earlier = meaning.run_meaning(TrainConfig(), records)
+    for config, same in ((Later(), True), (Later(novelty=4), False)):
+        now = meaning.run_meaning(config, records)
+        assert meaning.differences(config, now, earlier) == ([] if same else ["--novelty=3, not 4"])
+        assert (meaning.run_key(config, now) == meaning.run_key(TrainConfig(), earlier)) == same
+
+
+def test_a_run_knows_the_contents_of_its_backbones_folder(records, tiny_preset, tmp_path):
+    config = TrainConfig(backbone=str(shutil.copytree(tiny_preset, tmp_path / "preset")))
+    earlier = meaning.run_meaning(config, records)
+    with (tmp_path / "preset/model.weights.h5").open("ab") as file:
+        file.write(b"other")
+    assert meaning.differences(config, meaning.run_meaning(config, records), earlier) == [
+        "other backbone weights"
+    ]
+
+
+def test_no_head_takes_anothers_settings():
+    given = {"basis_size": 8, "inner_steps": 2}
+    assert configs.load_recipe("", given | {"head": "srn"}).head_settings.basis_size == 8
+    assert (
+        not {"basis_size", "inner_steps"}
+        & configs.load_recipe("", given | {"head": "proto"}).flag_values().keys()
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("clear", [True, False])
+def test_the_srn_goes_back_to_prototypes_unless_its_gain_is_clear(
+    flags, tmp_path, monkeypatch, clear
+):
+    monkeypatch.setattr(Validator, "gains_clearly", lambda *_: clear)
+    train.main([*flags, "--pretrain_steps=0", "--nofine_tune"])
+    head = Model.load(tmp_path / "model").network.head
+    embeddings = np.random.default_rng(0).normal(size=(9, head.width)).astype(np.float32)
+    centred = embeddings - head.centre.numpy()
+    plain = centred / np.linalg.norm(centred, axis=1, keepdims=True)
+    assert np.allclose(head.encode(embeddings).query, plain, atol=1e-5) != clear
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("teacher", ["{model}", "{preset}"])
+def test_a_student_learns_its_teachers_embeddings_and_inherits_its_past(
+    teacher, hard_records, model_dir, tiny_preset, tmp_path
+):
+    name = teacher.format(model=model_dir, preset=tiny_preset)
+    flags = [
+        *QUICK,
+        *PHASES["pretraining"],
+        "--validations=1",
+        f"--records_dir={hard_records.folder}",
+    ]
+    train.main([*flags, f"--teacher={name}", f"--model_dir={tmp_path}"])
+    student, master = Model.load(tmp_path), load_teacher(name)
+    assert student.card.outside_weights == master.card.outside_weights
+    assert set(master.card.trained_classes) < set(student.card.trained_classes)
+    assert np.isin(master.trained_digests, student.trained_digests).all()
+    split = hard_records["val"]
+    alike = [t @ t.T for t in (teacher_targets(m, split, "float32", "") for m in (student, master))]
+    assert np.corrcoef(alike[0].ravel(), alike[1].ravel())[0, 1] > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "more",
+    [["--head=maml"], ["--head=maml", "--query_statistics", "--first_order"], ["--head=reptile"]],
+)
+def test_heads_that_adapt_the_backbone_resume_evaluate_and_refuse_enrolment(
+    flags, more, model_dir, support, tmp_path, monkeypatch, refused, capsys
+):
+    flags = [
+        *flags,
+        f"--backbone={model_dir}",
+        "--pretrain_steps=0",
+        "--inner_steps=2",
+        "--val_episodes=4",
+        *more,
+    ]
+    train.main([*flags, f"--model_dir={tmp_path}/whole"])
+    at_steps(monkeypatch, crash, 4)
+    with pytest.raises(MemoryError):
+        train.main(flags)
+    train.main(flags)
+    assert fingerprint(tmp_path / "model") == fingerprint(tmp_path / "whole")
+    capsys.readouterr()
+    model = f"--model_dir={tmp_path}/model"
+    evaluate.main(
+        [model, flags[len(QUICK)], "--ways=3", "--queries=3", "--shots=2", "--episodes=5", "--json"]
+    )
+    found = json.loads(capsys.readouterr().out)
+    assert found["transductive"] == ("--query_statistics" in more)
+    assert found["results"][0]["accuracy"] > 0.7
+    assert "not enrolled or exported" in refused(
+        predict, model, f"--support_dir={support}", support
+    )

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tfrecords_tools.common.errors import UserError
 from tfrecords_tools.episodes import EpisodeSampler, EpisodeSpec
+from tfrecords_tools.protocols import DirichletSampler, MetaDatasetSampler
 
 
 def split_of(counts):
@@ -58,3 +59,25 @@ def test_every_image_is_equally_likely_in_every_slot():
 def test_a_split_that_is_too_small_is_refused(counts, message):
     with pytest.raises(UserError, match=message):
         EpisodeSampler(split_of(counts), EpisodeSpec(5, 5, 15), 0)
+
+
+def test_dirichlet_episodes_share_a_fixed_number_of_queries_unequally():
+    sampler = DirichletSampler(split_of([100] * 9), EpisodeSpec(5, 1, 15), 0)
+    episodes = sampler.sample(0, 2000)
+    counts = episodes.query.sum(axis=-1)
+    assert (counts.sum(axis=1) == 75).all() and not (episodes.support & episodes.query).any()
+    assert (counts / 75).var() == pytest.approx(0.2 * 0.8 / 11, rel=0.1)  # That of Dirichlet(2).
+    np.testing.assert_array_equal(sampler.sample(7).query[0], episodes.query[7])
+
+
+@given(st.lists(st.integers(2, 300), min_size=5, max_size=70), st.integers(0, 99))
+def test_meta_dataset_episodes_keep_their_bounds(counts, seed):
+    labels = np.repeat(np.arange(len(counts)), counts)
+    for episode in MetaDatasetSampler(split_of(counts), seed).batches(3):
+        used = episode.support | episode.query
+        assert 5 <= episode.classes.size <= 50 and episode.support.sum() <= 500
+        assert set(episode.query.sum(axis=-1).ravel()) == {
+            min(10, min(np.array(counts)[episode.classes[0]]) // 2)
+        }
+        assert episode.support.any(axis=-1).all() and len(set(episode.images[used])) == used.sum()
+        assert (labels[episode.images] == episode.classes[..., None]).all()

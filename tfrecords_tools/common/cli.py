@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import textwrap
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ Setting = Flag | type[Config]
 
 RECORDS_DIR = Flag("records_dir", "", "Folder written by pipeline.build_records.", required=True)
 JSON = Flag("json", False, "Print one JSON object and nothing else.")
+_HELP_FLAGS = {"-h", "--help", "--helpfull", "--helpshort"}
 
 
 def _flags_of(settings: Sequence[Setting]) -> list[Flag]:
@@ -84,8 +86,15 @@ def _log_to_stderr() -> None:
         logger.setLevel(logging.INFO)
     for library in ("root", "absl", "tensorflow", "huggingface_hub", "distributed"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about odd metadata.
     # Beam logs a failed step's traceback, and then raises the same error.
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+
+
+def is_running() -> bool:
+    """Whether this process is one of our commands, and not a user's program that imports us."""
+    handlers = logging.getLogger("tfrecords_tools").handlers
+    return any(isinstance(handler, _StandardErrorHandler) for handler in handlers)
 
 
 def _one_line(error: Exception) -> str:
@@ -110,17 +119,18 @@ def command(
     def decorate(main: Callable[[Arguments], None]) -> Callable[..., None]:
         def run(argv: Sequence[object] | None = None) -> None:
             words = sys.argv[1:] if argv is None else [str(word) for word in argv]
-            if {"-h", "--help", "--helpfull", "--helpshort"} & set(words):
-                print(_help(doc or "", settings))
-                return
             _log_to_stderr()
             if isinstance(sys.stdout, io.TextIOWrapper):
                 sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
             try:
+                if _HELP_FLAGS & set(words):
+                    print(_help(doc or "", settings), flush=True)
+                    return
                 arguments = Arguments(words, settings, pass_unknown)
                 if arguments.rest and not (paths or pass_unknown):
                     raise UserError(f"unexpected argument {arguments.rest[0]} (see --help)")
                 main(arguments)
+                sys.stdout.flush()
             except BrokenPipeError:  # The reader, `head` for one, has had enough.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
                 sys.exit(141)

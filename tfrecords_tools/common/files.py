@@ -2,7 +2,8 @@
 
 import functools
 import os
-from typing import Any
+import posixpath
+from typing import IO, Any
 
 import fsspec
 
@@ -14,7 +15,8 @@ PathLike = str | os.PathLike[str]
 @functools.cache
 def _filesystem(protocol: str) -> Any:
     try:
-        return fsspec.filesystem(protocol)
+        # Workers write what this process must then see, so no listing may be remembered.
+        return fsspec.filesystem(protocol, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise UserError(f"cannot use {protocol}:// paths: {error}") from error
 
@@ -41,6 +43,27 @@ def absolute(path: PathLike) -> str:
     return text.rstrip("/")
 
 
+def complete(path: str) -> str:
+    """`path` as it can be found from any working folder. Links stay as the user named them."""
+    return os.path.abspath(path) if is_local(path) else path
+
+
+def is_absolute(path: str) -> bool:
+    """Whether `path` starts at a root, or on Windows at a drive."""
+    return path.startswith("/") or os.path.isabs(path)
+
+
+def split(path: str) -> tuple[str, str]:
+    """A file's folder and its name, by the rules of the file system that holds it."""
+    return os.path.split(path) if is_local(path) else posixpath.split(path)
+
+
+def open_to_read(path: str) -> IO[bytes]:
+    """Opens a file as bytes."""
+    file: IO[bytes] = open(path, "rb") if is_local(path) else filesystem(path).open(path)  # noqa: SIM115
+    return file
+
+
 def exists(path: str) -> bool:
     """Whether there is a file or folder at `path`."""
     return bool(filesystem(path).exists(path))
@@ -48,7 +71,7 @@ def exists(path: str) -> bool:
 
 def read(path: str, start: int | None = None, end: int | None = None) -> bytes:
     """The bytes of a file, or of a range of it."""
-    data: bytes = filesystem(path).cat_file(path, start, end)
+    data: bytes = filesystem(path).cat_file(path, start=start, end=end)
     return data
 
 

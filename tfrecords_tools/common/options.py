@@ -3,8 +3,8 @@
 import dataclasses
 import math
 import os
-from collections.abc import Collection
-from typing import Any, TypeVar
+from collections.abc import Collection, Mapping
+from typing import Any, Self, TypeVar
 
 from absl import flags
 
@@ -41,7 +41,7 @@ class Flag:
         """Returns `value` in this setting's type, or raises if it is not allowed."""
         if self.required and not value:
             raise UserError(f"--{self.name} is required. {self.help}")
-        if self.choices and value not in self.choices:
+        if self.choices and value != self.default and value not in self.choices:
             allowed = ", ".join(choice for choice in self.choices if choice)
             raise UserError(f"--{self.name}={value} is not one of: {allowed}")
         if isinstance(value, str):
@@ -72,13 +72,24 @@ class Config:
             object.__setattr__(self, flag.name, flag.check(getattr(self, flag.name)))
 
     @classmethod
+    def from_known(cls, values: Mapping[str, Any]) -> Self:
+        """From those of `values` that are its fields."""
+        return cls(**{f.name: values[f.name] for f in dataclasses.fields(cls) if f.name in values})
+
+    @classmethod
     def flags(cls) -> list[Flag]:
-        """One flag per field."""
-        return [Flag(f.name, f.default, **f.metadata) for f in dataclasses.fields(cls)]
+        """One flag for each field that is declared with `option`."""
+        return [
+            Flag(f.name, f.default, **f.metadata) for f in dataclasses.fields(cls) if f.metadata
+        ]
+
+    def flag_values(self) -> dict[str, Any]:
+        """Flag name -> its value here."""
+        return {flag.name: getattr(self, flag.name) for flag in self.flags()}
 
     def flag_lines(self) -> list[str]:
         """The lines of a flag file that reproduces these settings."""
-        return [f"--{name}={flag_text(value)}" for name, value in vars(self).items()]
+        return [f"--{name}={flag_text(value)}" for name, value in self.flag_values().items()]
 
 
 def flag_text(value: Any) -> str:

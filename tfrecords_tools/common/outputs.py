@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import uuid
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -33,7 +34,7 @@ def prepare_output(path: files.PathLike, suffix: str = "") -> None:
     _require_writable(target)
     if files.exists(target) and not target.lower().endswith(suffix):
         raise UserError(f"will not overwrite {target}, which is not a {suffix} file")
-    make_folder(os.path.dirname(target) or ".")
+    make_folder(files.split(target)[0] or ".")
 
 
 def move(source: str, target: str) -> None:
@@ -51,14 +52,17 @@ def remove_tree(path: files.PathLike) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: files.PathLike, mode: str = "wb", **text_options: Any) -> Iterator[IO[Any]]:
+def replacing(
+    path: files.PathLike, mode: str = "wb", durable: bool = True, **text_options: Any
+) -> Iterator[IO[Any]]:
     """Opens a file that takes the place of `path` only once it is whole."""
     target = os.fspath(path)
-    system, partial = files.filesystem(target), f"{target}.partial"
+    system = files.filesystem(target)
+    partial = f"{target}.{uuid.uuid4().hex[:12]}.partial"  # Two writers never share one.
     try:
         with system.open(partial, mode, **text_options) as file:
             yield file
-            if files.is_local(target):
+            if durable and files.is_local(target):
                 file.flush()
                 os.fsync(file.fileno())
         move(partial, target)

@@ -3,23 +3,20 @@
 `srn_tf.serving.saved_model.graph_decoding` does the same in the served graph; tests compare them.
 """
 
+import dataclasses
 import hashlib
 import io
 import os
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import IO
 
 import numpy as np
-import pillow_heif
 from PIL import Image
 
 from tfrecords_tools.common import files
-from tfrecords_tools.common.errors import UserError
-from tfrecords_tools.common.prefetching import map_ahead
-
-MAX_PIXELS = 250_000_000
-"""The largest image that is decoded. A 200-megapixel phone photo has 199,756,800."""
+from tfrecords_tools.common.prefetching import map_ahead, usable_cores
+from tfrecords_tools.images import opening, tones
+from tfrecords_tools.images.opening import UnreadableImageError
 
 ORIENTATIONS = {
     1: (False, False, False),
@@ -35,24 +32,36 @@ ORIENTATIONS = {
 
 ORIENTATION_TAG = 0x0112
 
-# Pillow reads more, but some of its plug-ins start other programs (EPS runs Ghostscript).
-_FORMATS = ("JPEG", "PNG", "PPM", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000")
 _STEPS = (
     Image.Transpose.TRANSPOSE,
     Image.Transpose.FLIP_LEFT_RIGHT,
     Image.Transpose.FLIP_TOP_BOTTOM,
 )
-
-pillow_heif.register_heif_opener()
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit would refuse 200-megapixel photos.
-warnings.filterwarnings("ignore", module=r"PIL\.")  # Odd metadata, and the size checked below.
+_MOST_THREADS = 16
 
 Box = tuple[int, int, int, int]
-ImageLike = files.PathLike | bytes | np.ndarray | Image.Image
 
 
-class UnreadableImageError(UserError):
-    """The message says why an image cannot be used."""
+@dataclasses.dataclass(frozen=True)
+class LazyImage:
+    """An image that is known by `path`, and is not looked for until its pixels are needed.
+
+    Attributes:
+        read: returns its pixels, if they are not to come from the file.
+    """
+
+    path: str
+    read: Callable[[], np.ndarray] | None = None
+
+
+ImageLike = files.PathLike | bytes | np.ndarray | Image.Image | LazyImage
+
+
+def path_of(image: ImageLike) -> str:
+    """The image's path; empty if it was not given by one."""
+    if isinstance(image, LazyImage):
+        return image.path
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else ""
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -65,23 +74,9 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
-def _on_white(image: Image.Image) -> Image.Image:
-    """Returns 8-bit RGB or grey, with whatever is transparent shown over white."""
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white.
-        deep = np.asarray(image)
-        grey = deep * 255 if image.mode == "F" else deep >> 8
-        grey = np.where(deep == image.info.get("transparency", np.nan), 255, grey)
-        return Image.fromarray(grey.clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        rgba = image.convert("RGBA")
-        image = Image.new("RGB", rgba.size, "white")
-        image.paste(rgba, mask=rgba)
-    return image if image.mode in ("RGB", "L") else image.convert("RGB")
-
-
 def _fit(image: Image.Image, size: int, box: Box | None = None) -> np.ndarray:
     image.load()
-    image = _on_white(_upright(image))
+    image = tones.flattened(_upright(image))
     image = image.crop(box) if box else image
     image = image.resize((size, size), Image.Resampling.BILINEAR)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
@@ -90,24 +85,25 @@ def _fit(image: Image.Image, size: int, box: Box | None = None) -> np.ndarray:
 def decode(file: IO[bytes], size: int, box: Box | None = None) -> np.ndarray:
     """Returns uint8 [size, size, 3]: the whole image, or `box` (left, top, right, bottom) of it."""
     try:
-        image = Image.open(file, formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        if box is None:
-            image.draft(None, (size, size))  # JPEG decodes straight to 1/2, 1/4 or 1/8 scale.
-        return _fit(image, size, box)
+        image = opening.open_image(file)
+        # JPEG decodes straight to 1/2, 1/4 or 1/8 scale. A HEIC would give its thumbnail.
+        if box is None and image.format in ("JPEG", "MPO"):
+            image.draft(None, (size, size))
+        with opening.room_for(image):
+            tones.load_deep_colour(image, file)
+            return _fit(image, size, box)
+    except UnreadableImageError:
+        raise
     except Image.DecompressionBombError:
-        raise UnreadableImageError(f"over the limit of {MAX_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
-        empty = file.seek(0, os.SEEK_END) == 0
-        reason = "empty file" if empty else "not an image in a supported format"
-        raise UnreadableImageError(reason) from None
+        raise UnreadableImageError(f"over the limit of {opening.MAX_PIXELS:,} pixels") from None
     except Exception as error:  # Decoders raise many kinds of error on damaged input.
         raise UnreadableImageError(f"damaged image: {error}") from error
 
 
 def load(image: ImageLike, size: int, box: Box | None = None) -> np.ndarray:
     """Like `decode`, for a path, encoded bytes, a Pillow image or a uint8 array."""
+    if isinstance(image, LazyImage):
+        image = image.read() if image.read else image.path
     if isinstance(image, np.ndarray):
         channels = image.shape[2:]
         if image.dtype != np.uint8 or image.ndim < 2 or channels not in ((), (1,), (3,), (4,)):
@@ -117,26 +113,36 @@ def load(image: ImageLike, size: int, box: Box | None = None) -> np.ndarray:
         return _fit(image, size, box)
     if isinstance(image, bytes):
         return decode(io.BytesIO(image), size, box)
-    path = os.fspath(image)
     try:
-        with open(path, "rb") if files.is_local(path) else files.filesystem(path).open(path) as f:
-            return decode(f, size, box)
+        with files.open_to_read(os.fspath(image)) as file:
+            return decode(file, size, box)
     except OSError as error:
         raise UnreadableImageError(error.strerror or type(error).__name__) from error
 
 
+def try_load(image: ImageLike, size: int) -> np.ndarray | str:
+    """The image's pixels, or the reason why it has none."""
+    try:
+        return load(image, size)
+    except UnreadableImageError as error:
+        return str(error)
+
+
 def load_each(images: Iterable[ImageLike], size: int) -> Iterator[np.ndarray | str]:
-    """Yields each image's pixels, or the reason why it has none, decoding on all cores."""
-
-    def attempt(image: ImageLike) -> np.ndarray | str:
-        try:
-            return load(image, size)
-        except UnreadableImageError as error:
-            return str(error)
-
-    return map_ahead(attempt, images, threads=min(os.cpu_count() or 1, 16), ahead=64)
+    """`try_load` of each image, in order, on all cores."""
+    if isinstance(images, Sized) and len(images) == 1:  # Not worth starting a thread for.
+        return (try_load(image, size) for image in images)
+    threads = min(usable_cores(), _MOST_THREADS)
+    return map_ahead(lambda image: try_load(image, size), images, threads, ahead=64)
 
 
 def digest(pixels: np.ndarray) -> int:
     """A signed 64-bit hash that identifies an image by its pixels."""
-    return int.from_bytes(hashlib.sha256(pixels.tobytes()).digest()[:8], signed=True)
+    return int.from_bytes(
+        hashlib.sha256(np.ascontiguousarray(pixels).data).digest()[:8], signed=True
+    )
+
+
+def blank(size: int) -> np.ndarray:
+    """A black image, to try a classifier on."""
+    return np.zeros((size, size, 3), np.uint8)

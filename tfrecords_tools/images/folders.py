@@ -1,33 +1,34 @@
-"""Finds the images in a folder tree, and the classes that its folders stand for."""
+"""Finds the images, and the tables, in a folder tree."""
 
-import collections
+import dataclasses
+import logging
 import os
 import posixpath
+import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfrecords_tools.common import files, formats
-from tfrecords_tools.common.errors import UserError
+from tfrecords_tools.common.errors import UserError, some
+
+_logger = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = frozenset(
     "jpg jpeg jpe jfif mpo png webp gif bmp tif tiff avif heic heif hif jp2 ppm pgm pbm".split()
 )
-_STRAY_SUFFIXES = frozenset(
-    "txt md csv tsv json xml yaml yml html ini db xmp aae log lnk url py sh mat npz".split()
+TABLE_SUFFIXES = frozenset(["csv", "tsv"])
+ARCHIVE_SUFFIXES = frozenset("zip tar gz tgz bz2 xz 7z rar".split())
+_DOCUMENT_SUFFIXES = frozenset(
+    "txt md json jsonl xml yaml yml html ini db xmp aae log lnk url py sh mat npz".split()
 )
-_STRAY_NAMES = frozenset(
-    [
-        "__macosx",
-        "@eadir",
-        "$recycle.bin",
-        "lost+found",
-        "icon\r",
-        "readme",
-        "license",
-        "assets.extra",
-    ]
+_DOCUMENT_NAMES = frozenset(["icon\r", "readme", "license"])
+_SYSTEM_NAME = re.compile(
+    r"\.[a-z_@.].*|\.(DS_Store|Apple.*|Trash.*|Spotlight.*|Temporary.*|Document.*|VolumeIcon.*)"
+    r"|(?i:__macosx|@eadir|\$recycle\.bin|#recycle|lost\+found|assets\.extra|.*_\$folder\$)",
+    re.DOTALL,
 )
+"""What programs leave behind. People name classes `.308` or `.NET`; programs write `.git`."""
 
 Parts = tuple[str, ...]
 
@@ -44,9 +45,34 @@ Tree = dict[Parts, list[FoundFile]]
 """Folder, as the names that lead to it from the root -> its files."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Scan:
+    """What lies under a folder.
+
+    Attributes:
+        tree: every file that counts as an image until the decoder says otherwise.
+        tables: the CSV files, each as the names that lead to it.
+        left_out: the images that are passed over, with the reason.
+    """
+
+    tree: Tree = dataclasses.field(default_factory=dict)
+    tables: list[Parts] = dataclasses.field(default_factory=list)
+    left_out: list[str] = dataclasses.field(default_factory=list)
+
+
 def suffix(name: str) -> str:
     """A file name's extension in lower case, without the dot."""
     return posixpath.splitext(name)[1][1:].lower()
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a file name has an image's extension."""
+    return suffix(name) in IMAGE_SUFFIXES
+
+
+def is_system_name(name: str) -> bool:
+    """Whether a file or folder of this name is passed over, as a program's."""
+    return bool(_SYSTEM_NAME.fullmatch(name))
 
 
 def clean_name(name: str) -> str:
@@ -61,20 +87,18 @@ def found_file(info: Mapping[str, Any]) -> FoundFile:
     return FoundFile(posixpath.basename(info["name"].rstrip("/")), info["size"] or 0, stamp)
 
 
-def _is_stray(name: str, is_folder: bool) -> bool:
-    litter = name.startswith(".") or name.lower() in _STRAY_NAMES
-    return litter or (not is_folder and suffix(name) in _STRAY_SUFFIXES)
-
-
-def _entries(folder: str) -> Iterable[dict[str, Any]]:
-    system = files.filesystem(folder)
+def _entries(folder: str) -> Iterator[dict[str, Any]]:
     if not files.is_local(folder):
+        system = files.filesystem(folder)
         system.invalidate_cache(folder)
-        yield from system.ls(folder, detail=True)
+        itself = system._strip_protocol(folder).strip("/")
+        # A console that makes a folder stores a marker, which is listed as the folder's child.
+        yield from (e for e in system.ls(folder, detail=True) if e["name"].strip("/") != itself)
         return
     for entry in os.scandir(folder):  # fsspec's listing drops broken links without a word.
         if entry.is_dir() or entry.is_file():
-            status, kind = entry.stat(), "directory" if entry.is_dir() else "file"
+            status = entry.stat()
+            kind = "directory" if entry.is_dir() else "file"
             times = {"mtime": status.st_mtime_ns, "created": status.st_ctime_ns}
             yield {"name": entry.name, "type": kind, "size": status.st_size, **times}
         elif entry.is_symlink():
@@ -85,63 +109,64 @@ def require_folder(path: str) -> None:
     """Refuses a path that is not an existing folder."""
     if not files.filesystem(path).isdir(path):
         problem = "is a file, not a folder" if files.exists(path) else "does not exist"
+        if files.exists(path) and suffix(path) in ARCHIVE_SUFFIXES:
+            problem = "is an archive; unpack it, and name the folder"
         raise UserError(f"{path} {problem}")
 
 
-def scan(root: str, exclude: Collection[str] = ()) -> Tree:
+def _is_hidden_image(name: str) -> bool:
+    return is_image_name(name) and not name.startswith("._")  # Those hold a Mac's metadata.
+
+
+def _holds_images(folder: str) -> bool:
+    walk = files.filesystem(folder).walk(folder)
+    return any(_is_hidden_image(name) for _, _, names in walk for name in names)
+
+
+def scan(root: str, exclude: Collection[str] = ()) -> Scan:
     """Lists the files under `root` in order, following links but not in circles.
 
-    Hidden files, system litter, documents and sidecars are passed over, and so are the absolute
-    paths in `exclude`. Any other file counts as an image until the decoder says otherwise.
+    System litter, documents and sidecars are passed over, and so are the absolute paths in
+    `exclude`.
     """
     require_folder(root)
-    tree: Tree = {}
+    found = Scan()
 
     def visit(parts: Parts, above: frozenset[str]) -> None:
         folder = files.absolute("/".join((root, *parts)))
-        if folder in above or folder in exclude:
+        if folder in above or (parts and folder in exclude):
             return
-        for found, is_folder in sorted(
-            (found_file(info), info["type"] == "directory") for info in _entries(folder)
-        ):
-            if _is_stray(found.name, is_folder):
-                continue
-            if is_folder:
-                visit((*parts, found.name), above | {folder})
-            else:
-                tree.setdefault(parts, []).append(found)
+        listing = ((found_file(info), info["type"] == "directory") for info in _entries(folder))
+        for file, is_folder in sorted(listing):
+            path = (*parts, file.name)
+            if is_system_name(file.name):
+                inside = f"{folder}/{file.name}"
+                if _holds_images(inside) if is_folder else _is_hidden_image(file.name):
+                    found.left_out.append(f"{'/'.join(path)}: hidden, or made by a program")
+            elif is_folder:
+                visit(path, above | {folder})
+            elif suffix(file.name) in TABLE_SUFFIXES:
+                found.tables.append(path)
+            elif not (
+                suffix(file.name) in _DOCUMENT_SUFFIXES or file.name.lower() in _DOCUMENT_NAMES
+            ):
+                found.tree.setdefault(parts, []).append(file)
 
     visit((), frozenset())
-    return tree
+    return found
 
 
 def image_paths(path: files.PathLike, exclude: Collection[str] = ()) -> list[str]:
     """The images under a folder, or the one file that `path` names, spelled as `path` is."""
     text = os.fspath(path)
-    if files.filesystem(text).isfile(text):
+    if files.filesystem(text).isfile(text) and suffix(text) not in ARCHIVE_SUFFIXES:
         return [text]
-    tree = scan(text, exclude)
-    if not tree:
+    found = scan(text, exclude)
+    if found.left_out:
+        _logger.warning("Left out of %s: %s", text, some(found.left_out))
+    if not found.tree:
         raise UserError(f"{text} holds no images")
-    return [posixpath.join(text, *parts, f.name) for parts, found in tree.items() for f in found]
-
-
-def class_folder(parts: Parts, depth: int = 0) -> Parts:
-    """The class that a folder belongs to: itself, less a last `images`, cut to `depth` levels."""
-    if parts and parts[-1].lower() == "images":
-        parts = parts[:-1]
-    return tuple(map(clean_name, parts[: depth or None]))
-
-
-def unique_names(classes: Collection[Parts]) -> dict[Parts, str]:
-    """Names each class by as much of the end of its path as makes it unique."""
-    endings = collections.Counter(parts[i:] for parts in classes for i in range(len(parts)))
-
-    def shortest(parts: Parts) -> Parts:
-        unique = (parts[i:] for i in reversed(range(len(parts))) if endings[parts[i:]] == 1)
-        return next(unique, parts)
-
-    return {parts: "/".join(shortest(parts)) for parts in classes}
+    return [posixpath.join(text, *at, f.name) for at, listed in found.tree.items() for f in listed]
 
 
 def require_choice(classes: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """The semantic basis B and the soft assignment to it (Eq. 5)."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ from keras import ops
 from scipy.cluster import vq
 
 from srn_tf.backbones.backbone import Tensor
-from srn_tf.methods.head import squared_distances
+from srn_tf.methods.arrays import squared_distances
 
 
 class SemanticBasis(keras.layers.Layer):
@@ -23,16 +24,15 @@ class SemanticBasis(keras.layers.Layer):
 
     def cluster(self, representations: np.ndarray) -> None:
         """Starts at k-means centres, with alpha such that the nearest outweighs the next e to 1."""
-        random, size = np.random.default_rng(0), self.vectors.shape[0]
-        picks = random.choice(len(representations), size, replace=len(representations) < size)
-        centres = representations[picks]
-        for _ in range(10):
-            nearest = vq.vq(representations, centres, check_finite=False)[0]
-            for index in np.unique(nearest):
-                centres[index] = representations[nearest == index].mean(axis=0)
+        size = self.vectors.shape[0]
+        few = len(representations) < size
+        picks = np.random.default_rng(0).choice(len(representations), size, replace=few)
+        with warnings.catch_warnings(action="ignore"):  # An empty cluster keeps its start.
+            centres, _ = vq.kmeans2(representations, representations[picks], minit="matrix")
         distances = np.sort(squared_distances(representations, centres), axis=-1)
         self.vectors.assign(centres)
-        self.log_sharpness.assign(-np.log(max(np.mean(distances[:, 1] - distances[:, 0]), 1e-3)))
+        gap = np.mean(distances[:, 1] - distances[:, 0])
+        self.log_sharpness.assign(-np.log(max(gap, 1e-3)))
 
     def call(self, representations: Tensor) -> Tensor:
         """Maps r [..., width] to v [..., N], which sums to one."""

@@ -8,11 +8,12 @@ from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
 from srn_tf.backbones.layers.conv_norm import ConvNorm
-from srn_tf.methods.head import Head, Start, masked_sum, unit
+from srn_tf.methods.arrays import unit
+from srn_tf.methods.head import MapShape, TrainingImages, Validation
+from srn_tf.methods.method import Codes, weighted_sum
 from srn_tf.methods.srn.basis import SemanticBasis
+from srn_tf.methods.srn.both_metrics import BothMetricsHead
 from srn_tf.methods.srn.relation import WIDTH, scoring_layers
-
-MapShape = tuple[int, int, int]
 
 
 def _block(map_shape: MapShape, inputs: int, filters: int) -> ConvNorm:
@@ -49,23 +50,24 @@ class MapRelationModule(keras.layers.Layer):
         return ops.reshape(rows, ops.shape(left)[:-1])
 
 
-class PaperHead(Head):
+class PaperHead(BothMetricsHead):
     """Convolutional encoder, normalised activations, convolutional decoder; raw queries."""
 
     corrects_shots = False
 
-    def __init__(self, map_shape: MapShape, basis_size: int, relation: bool, **kwargs: Any) -> None:
-        super().__init__(map_shape, basis_size, relation, **kwargs)
-        channels = map_shape[2]
-        self.encoder = _block(map_shape, channels, channels)
-        self.basis = SemanticBasis(basis_size, self.width)
-        self.decoder = _block(map_shape, basis_size * channels, channels)
-        self.relation = MapRelationModule(map_shape) if relation else None
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        channels = self.map_shape[-1]
+        self.encoder = _block(self.map_shape, channels, channels)
+        self.basis = SemanticBasis(self.settings.basis_size, self.width)
+        self.decoder = _block(self.map_shape, self.settings.basis_size * channels, channels)
+        if self.settings.relation_weight:
+            self.relation = MapRelationModule(self.map_shape)
 
-    def start_from(self, start: Start) -> None:
+    def initialise(self, images: TrainingImages, validation: Validation) -> None:
         """Starts the basis at k-means centres, and the logit scale at the embeddings' spread."""
-        self.basis.cluster(ops.convert_to_numpy(self.represent(start.embeddings, training=True)))
-        spread = start.embeddings.var(axis=0).sum() + 1e-6
+        self.basis.cluster(ops.convert_to_numpy(self.represent(images.embeddings, training=True)))
+        spread = images.embeddings.var(axis=0).sum() + 1e-6
         self.log_scale.assign(math.log(self.initial_scale / spread))
 
     def anchored_weights(self) -> list[keras.Variable]:
@@ -77,17 +79,19 @@ class PaperHead(Head):
         maps = self.encoder(ops.reshape(embeddings, (-1, *self.map_shape)), training=training)
         return _reshape_rows(maps, embeddings, self.width)
 
-    def encode(self, embeddings: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+    def encode(self, embeddings: Tensor, training: bool = False) -> Codes:
         """A support image's code is r with its assignment v (Eq. 5); a query stays as it is."""
         representations = self.represent(embeddings, training)
-        return ops.concatenate([representations, self.basis(representations)], axis=-1), embeddings
+        assignments = self.basis(representations)
+        return Codes(ops.concatenate([representations, assignments], axis=-1), embeddings)
 
-    def decode(self, codes: Tensor, mask: Tensor, shots: Tensor, training: bool) -> Tensor:
+    def decode(self, codes: Tensor, weights: Tensor, shots: Tensor, training: bool) -> Tensor:
         """Eq. 4, the normalisation layer, and Eq. 6."""
         representations, assignments = codes[..., : self.width], codes[..., self.width :]
-        sums = ops.einsum("...kn,...kd->...nd", assignments * mask[..., None], representations)
-        residuals = sums - masked_sum(assignments, mask)[..., None] * self.basis.vectors
-        size, (height, width, channels) = self.basis.vectors.shape[0], self.map_shape
+        sums = ops.einsum("...kn,...kd->...nd", assignments * weights[..., None], representations)
+        residuals = sums - weighted_sum(assignments, weights)[..., None] * self.basis.vectors
+        size = self.settings.basis_size
+        height, width, channels = self.map_shape
         activations = unit(ops.reshape(residuals / shots[..., None], (-1, size * self.width)))
         maps = ops.reshape(activations, (-1, size, height, width, channels))
         maps = ops.reshape(ops.moveaxis(maps, 1, 3), (-1, height, width, size * channels))

@@ -7,15 +7,10 @@ import keras
 from keras import ops
 
 from srn_tf.backbones.backbone import Tensor
+from srn_tf.methods.head import dense
 
-WIDTH, _HIDDEN = 64, 8
-
-
-def dense(inputs: int, outputs: int, **kwargs: Any) -> keras.layers.Dense:
-    """A float32 dense layer whose weights exist at once."""
-    layer = keras.layers.Dense(outputs, dtype="float32", **kwargs)
-    layer.build((None, inputs))
-    return layer
+WIDTH = 64
+_HIDDEN = 8
 
 
 def scoring_layers(inputs: int) -> list[keras.layers.Dense]:
@@ -32,7 +27,8 @@ class RelationModule(keras.layers.Layer):
     def __init__(self, width: int, **kwargs: Any) -> None:
         super().__init__(dtype="float32", **kwargs)
         self.gain = math.sqrt(width)  # Unit vectors have entries of about 1 / √width.
-        self.of_query, self.of_class = dense(width, WIDTH), dense(width, WIDTH, use_bias=False)
+        self.of_query = dense(width, WIDTH)
+        self.of_class = dense(width, WIDTH, use_bias=False)
         # Opposite weights make the first layer start out as a difference.
         self.of_class.kernel.assign(-self.of_query.kernel)
         self.later = [dense(WIDTH, WIDTH, activation="relu"), *scoring_layers(WIDTH)]

@@ -1,0 +1,1 @@
+"""The default classifier, whose metric is fitted to the photos that it is given."""

@@ -1,0 +1,1 @@
+"""The HTTP server behind `srn_tf.serve`, and its page."""
