@@ -10,7 +10,20 @@ from srn_tf.runtimes import startup
 from tfrecords_tools.common import cli
 from tfrecords_tools.common.options import Flag
 
-_TABLES = ("cifar_fs", "resnet12", "ablation", "fc100", "tiny_imagenet", "omniglot", "photos")
+_TABLES = (
+    *("suite", "calibration", "review", "int8", "photos", "phone"),
+    *(
+        "cifar_fs",
+        "distilled",
+        "resnet12",
+        "methods",
+        "easyfsl",
+        "ablation",
+        "fc100",
+        "tiny_imagenet",
+        "omniglot",
+    ),
+)
 
 
 @cli.command(

@@ -1,5 +1,6 @@
 """srn-tf's side of the speed benchmark, for work that is timed without start-up."""
 
+import copy
 import functools
 import pathlib
 import tempfile
@@ -8,13 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.workers import Timer, serve, timer
-from srn_tf import Classifier, tables
-from srn_tf.classifying.bank import Bank
-from srn_tf.evaluation import accuracy
+from srn_tf import Classifier, registry
+from srn_tf.classifying.photo import Photo
+from srn_tf.methods import episodic
 from srn_tf.models import presets
 from srn_tf.models.folder import Model
-from srn_tf.models.network import NetworkSpec
-from srn_tf.runtimes.embedder import Embedder
+from srn_tf.models.lazy import LazyModel
 from srn_tf.serving.saved_model import exporting
 from srn_tf.training import batches, loop
 from srn_tf.training.config import RuntimeConfig, TrainConfig
@@ -25,7 +25,7 @@ from tfrecords_tools.records import Records
 
 
 def _model(backbone: str, size: int, head: str) -> Model:
-    return presets.starting_model(backbone, size).with_head(head=head, relation=True)
+    return presets.starting_model(backbone, size).with_head(head=head)
 
 
 def train(
@@ -57,20 +57,23 @@ def evaluate_features(records: str, head: str, width: int) -> Timer:
     """Seconds an episode, on cached features."""
     split = Records(records)["test"]
     embeddings = np.random.default_rng(0).normal(size=(len(split), width)).astype(np.float32)
-    layer = NetworkSpec("conv4", 32, head=head, relation=True).make_head((1, 1, width))
+    layer = registry.HEADS[head]((1, 1, width), registry.head_settings(head)())
     sampler = EpisodeSampler(split, EpisodeSpec(5, 5, 15), seed=0)
 
     def run() -> None:
-        accuracy.run_episodes(accuracy.head_method(layer, embeddings), sampler, 10_000)
+        episodic.run_episodes(layer, episodic.encode_all(layer, embeddings), sampler, 10_000)
 
     return timer(run, 1, 10_000, warm_up=0)
 
 
-def _classifier(model: Model, classes: int) -> Classifier:
-    shape = (classes, 2, model.network.head.width)
-    embeddings = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-    photos = {str(name): dict(enumerate(rows)) for name, rows in enumerate(embeddings)}
-    return Classifier(model, Bank(model.card.fingerprint, photos))
+def _classifier(
+    model: Model, classes: int, precision: str = "float32", shots: int = 2
+) -> Classifier:
+    """With made-up photos."""
+    empty = Classifier(LazyModel.of(model), precision=precision)
+    features = np.random.default_rng(0).standard_normal((classes, shots, empty.width), np.float32)
+    photos = {str(name): dict(enumerate(map(Photo, rows))) for name, rows in enumerate(features)}
+    return Classifier(empty.model, empty.bank.changed(classes=photos))
 
 
 def serve_export(
@@ -83,20 +86,28 @@ def serve_export(
     return timer(functools.partial(call, [pathlib.Path(photo).read_bytes()] * batch), repeats)
 
 
-def predict(photo: str, classes: int) -> Timer:
-    """Seconds for `Classifier.predict` on one photo, with DINOv2-small."""
-    classifier = _classifier(_model(tables.DEFAULT_PRESET, presets.PHOTO_SIZE, "srn"), classes)
-    return timer(lambda: classifier.predict(photo), 10)
+def predict(photo: str, backbone: str, size: int, repeats: int, classes: int = 5) -> Timer:
+    """Seconds for `Classifier.predict`, from one photo's bytes to its answer."""
+    classifier = _classifier(_model(backbone, size, "srn"), classes)
+    return timer(functools.partial(classifier.predict, pathlib.Path(photo).read_bytes()), repeats)
 
 
-def dinov2(precision: str) -> Timer:
-    """Seconds an image."""
-    embedder = Embedder(presets.load_or_default(None).network, precision=precision)
-    pixels = list(np.random.default_rng(0).integers(0, 256, (16, 224, 224, 3), np.uint8))
-    return timer(lambda: list(embedder.embed_each(pixels)), 1, 16, warm_up=0)
+def refit(classes: int, shots: int) -> Timer:
+    """Seconds to fit again after a class is removed."""
+    model = _model(registry.DEFAULT_PRESET, registry.PHOTO_SIZE, "proto")
+    classifier = _classifier(model, classes + 1, shots=shots)
+    return timer(lambda: copy.copy(classifier).remove("0").fitted, 1, warm_up=0)
+
+
+def dinov2(folder: str, precision: str) -> Timer:
+    """Seconds an image, from files to answers."""
+    classifier = _classifier(
+        _model(registry.DEFAULT_PRESET, registry.PHOTO_SIZE, "proto"), 5, precision
+    )
+    count = len(list(pathlib.Path(folder).rglob("*.jpg")))
+    return timer(lambda: classifier.predict(folder), 1, count, warm_up=0)
 
 
 if __name__ == "__main__":
     tf.get_logger().setLevel("ERROR")
-    cases = (train, matrix_product, evaluate_features, serve_export, predict, dinov2)
-    serve({case.__name__: case for case in cases})
+    serve([train, matrix_product, evaluate_features, serve_export, predict, refit, dinov2])

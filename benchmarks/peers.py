@@ -1,10 +1,15 @@
 """The peers' side of the speed benchmark. It runs in their own environment."""
 
+import concurrent.futures
 import io
 import itertools
 import pathlib
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import easyfsl.methods
+import numpy as np
 import torch
 from easyfsl.datasets import FeaturesDataset
 from easyfsl.datasets.default_configs import default_transform
@@ -14,7 +19,9 @@ from easyfsl.utils import evaluate
 from PIL import Image
 from torch import nn
 from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
+from benchmarks import peer_dinov2
 from benchmarks.workers import Timer, serve, timer
 
 # easyfsl still passes `data_source`, which PyTorch has dropped.
@@ -80,6 +87,27 @@ def _images(folder: str, size: int, training: bool) -> Any:
     return _Folder(folder, default_transform(size, training))
 
 
+def _from_memory(folder: str, size: int, shots: int, queries: int) -> Iterator[tuple[Any, ...]]:
+    """Episodes from images that are decoded once, and augmented a batch at a time."""
+    images = _Folder(folder, v2.Compose([v2.Resize((size, size)), v2.PILToTensor()]))
+    by_class = torch.stack([image for image, _ in images]).unflatten(0, (len(images.classes), -1))
+    augment = v2.Compose(
+        [
+            v2.RandomResizedCrop(size),
+            v2.RandomHorizontalFlip(),
+            v2.ToDtype(torch.float32, scale=True),
+            v2.ColorJitter(0.4, 0.4, 0.4),
+            v2.Normalize(peer_dinov2.MEAN, peer_dinov2.DEVIATION),
+        ]
+    )
+    labels = [torch.arange(5).repeat_interleave(count) for count in (shots, queries)]
+    while True:
+        picks = torch.randperm(by_class.shape[1])[: shots + queries]
+        episode = augment(by_class[torch.randperm(len(by_class))[:5, None], picks])
+        support, query = (part.flatten(0, 1) for part in episode.split([shots, queries], dim=1))
+        yield support, labels[0], query, labels[1], None
+
+
 def train(
     folder: str, backbone: str, size: int, shots: int, queries: int, steps: int, tuning: list[str]
 ) -> Timer:
@@ -88,7 +116,10 @@ def train(
     network = _backbone(backbone).to(memory_format=layout)
     model = PrototypicalNetworks(torch.compile(network) if "compile" in tuning else network).train()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9, weight_decay=5e-4)
-    episodes = iter(_loader(_images(folder, size, True), shots, queries, 10**6, workers=2))
+    if "memory" in tuning:
+        episodes = _from_memory(folder, size, shots, queries)
+    else:
+        episodes = iter(_loader(_images(folder, size, True), shots, queries, 10**6, workers=2))
 
     def step() -> None:
         support, support_labels, query, query_labels, _ = next(episodes)
@@ -132,15 +163,47 @@ def predict(photo: str, backbone: str, size: int, batch: int, repeats: int) -> T
     return timer(answer, repeats)
 
 
-def dinov2(precision: str) -> Timer:
-    """Seconds an image, with transformers."""
-    import transformers
+def _run_method(method: str, episodes: str, settings: dict[str, Any]) -> Callable[[], list[Any]]:
+    arrays = {name: torch.from_numpy(array) for name, array in np.load(episodes).items()}
+    model = getattr(easyfsl.methods, method)(**settings)
 
-    kind = torch.bfloat16 if precision == "mixed_bfloat16" else torch.float32
-    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small").to(kind).eval()
-    pixels = torch.randn(8, 3, 224, 224).to(kind)
-    return timer(torch.no_grad()(lambda: model(pixels)), 2, 8, warm_up=0)
+    @torch.no_grad()
+    def run() -> list[Any]:
+        found = []
+        for support, queries in zip(arrays["support"], arrays["queries"], strict=True):
+            model.process_support_set(support, arrays["labels"])
+            found.append(model(queries).argmax(dim=1).tolist())
+        return found
+
+    return run
+
+
+def answers(method: str, episodes: str, **settings: Any) -> list[Any]:
+    """An easyfsl method's answers for the `support`, `labels` and `queries` in an .npz file."""
+    return _run_method(method, episodes, settings)()
+
+
+def timed_answers(method: str, episodes: str, **settings: Any) -> tuple[float, list[Any]]:
+    """The seconds that `answers` takes, less loading, and those answers."""
+    run = _run_method(method, episodes, settings)
+    started = time.perf_counter()
+    found = run()
+    return time.perf_counter() - started, found
+
+
+def dinov2(folder: str, engine: str) -> Timer:
+    """Seconds an image, from files to answers."""
+    classify = peer_dinov2.classifier(engine)
+    paths = sorted(pathlib.Path(folder).rglob("*.jpg"))
+
+    def run() -> None:
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            pixels = list(pool.map(peer_dinov2.load, paths))
+        for first in range(0, len(pixels), 8):
+            classify(np.stack(pixels[first : first + 8]))
+
+    return timer(run, 1, len(paths), warm_up=0)
 
 
 if __name__ == "__main__":
-    serve({f.__name__: f for f in (train, evaluate_features, evaluate_images, predict, dinov2)})
+    serve([train, evaluate_features, evaluate_images, predict, answers, timed_answers, dinov2])

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.workers import command
-from srn_tf.evaluation import accuracy, shifts
+from srn_tf.evaluation import intervals, shifts
 from srn_tf.evaluation.config import EpisodeConfig
+from srn_tf.methods import episodic
 from srn_tf.models.folder import Model
 from srn_tf.runtimes.embedder import Embedder
+from srn_tf.runtimes.keras_runtime import keras_runtime
 from tfrecords_tools.records import Records
 
 
@@ -45,20 +47,23 @@ class Runs:
         )
         return [percent(result["accuracy"], result["ci95"]) for result in found["results"]]
 
-    def embed(self, model: Model) -> np.ndarray:
-        """The embeddings of the measured split."""
-        return Embedder(model.network, self._cache).embed_split(self.split)
+    def embeddings(self, model_dir: pathlib.Path) -> np.ndarray:
+        """Of the measured split."""
+        runtime = keras_runtime(Model.load(model_dir).network)
+        return Embedder(runtime, self._cache).embed_split(self.split)
 
     def per_episode(self, model_dir: pathlib.Path) -> tuple[np.ndarray, float]:
         """Returns (accuracies [shots, episodes], for paired differences; relative meta shift)."""
-        model = Model.load(model_dir)
-        method = accuracy.head_method(model.network.head, self.embed(model))
-        samplers = self.config.samplers(self.split)
-        outcomes = [accuracy.run_episodes(method, s, self.config.episodes) for s in samplers]
-        shift = shifts.meta_shift(model.network.head, method, self.split).relative.mean()
-        return np.array([outcome.accuracies for outcome in outcomes]), float(shift)
+        network = Model.load(model_dir).network
+        codes = episodic.encode_all(network.head, self.embeddings(model_dir))
+        accuracies = [
+            episodic.run_episodes(network.head, codes, sampler, self.config.episodes).accuracies
+            for sampler in self.config.samplers(self.split)
+        ]
+        shift = shifts.meta_shift(network.head, codes.support, self.split)
+        return np.array(accuracies), float(shift.relative.mean())
 
 
 def cells(accuracies: np.ndarray, sign: str = "") -> list[Any]:
     """A table cell for each row of [shots, episodes]."""
-    return [percent(*accuracy.mean_and_interval(row), sign) for row in accuracies]
+    return [percent(*intervals.mean_and_interval(row), sign) for row in accuracies]

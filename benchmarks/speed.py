@@ -80,9 +80,11 @@ def main(arguments: cli.Arguments) -> None:
         contextlib.closing(workers.Worker(workers.peer_python(), "benchmarks.peers")) as peers,
         contextlib.closing(workers.Worker(sys.executable, "benchmarks.ours")) as ours,
     ):
-        for name, prepare in Contests(pathlib.Path(scratch), ours, peers, precision):
+        contests = Contests(pathlib.Path(scratch), ours, peers, precision)
+        for name, prepare in contests:
             if re.search(arguments.only, name):
-                found = _measure(name, prepare(), arguments.rounds)
+                with contests.servers:
+                    found = _measure(name, prepare(), arguments.rounds)
                 _logger.info("\n".join(map(_line, found)))
                 rows += found
     if arguments.json:

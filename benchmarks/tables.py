@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import open_set
+from benchmarks import methods as method_tables
+from benchmarks import suite as photo_suite
 from benchmarks.runs import Runs, cells
-from srn_tf import tables
-from srn_tf.models import presets
+from srn_tf import registry
+from srn_tf.evaluation.config import BASELINES
 from srn_tf.models.card import ModelCard
-from srn_tf.models.folder import Model
 
 Rows = Iterator[list[Any]]
 
@@ -21,14 +21,15 @@ _FINE_TUNING += ["--ways=16", "--episodes_per_step=1"]
 _HEADS = {
     "ProtoNet⁺ (Euclidean)": ["--head=proto"],
     "ProtoNet⁺, backbone fine-tuned": ["--head=proto", *_FINE_TUNING],
-    "SR + both (`srn`)": [],
+    "SRN": [],
 }
-_ABLATION = _HEADS | {
+_ABLATION = {name: _HEADS[name] for name in list(_HEADS)[:2]} | {
+    "SR + both": ["--relation_weight=0.1"],
     "SR + both, relation loss at full weight": ["--relation_weight=1"],
     "SR + Euclidean": ["--relation_weight=0"],
-    "RelationNet⁺": ["--head=relation", "--relation_weight=1"],
+    "RelationNet⁺": ["--head=relation"],
     "Linear map alone": ["--head=linear"],
-    "`srn_paper`": ["--head=srn_paper", "--l2_weight=0.0001"],
+    "`srn_paper`": ["--head=srn_paper", "--l2_weight=0.0001", "--relation_weight=0.1"],
     "SR + Euclidean, N = 4": ["--relation_weight=0", "--basis_size=4"],
     "SR + Euclidean, N = 64": ["--relation_weight=0", "--basis_size=64"],
 }
@@ -49,7 +50,7 @@ def cifar_fs(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
     yield ["Method | Views | 1-shot | 5-shot | Training minutes"]
     yield ["SRN", 2, *runs.evaluate(model), _minutes(model)]
     yield ["SRN", 1, *runs.evaluate(model, "--one_view"), ""]
-    for name in tables.BASELINES:
+    for name in BASELINES:
         yield [f"`--baseline={name}`", 2, *runs.evaluate(model, f"--baseline={name}"), ""]
 
 
@@ -60,6 +61,47 @@ def resnet12(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
     yield ["Method | 1-shot | 5-shot"]
     yield ["SRN", *runs.evaluate(model)]
     yield ["`--baseline=cosine`", *runs.evaluate(model, "--baseline=cosine")]
+
+
+def distilled(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """Students of that ResNet-12's backbone, in one view."""
+    runs = _cifar_fs(data, work, split)
+    teacher = runs.train("teacher", "cifar_fs_resnet12", "--head=proto", "--meta_steps=0")
+    yield ["Student | 1-shot | 5-shot"]
+    for backbone in ("conv4_projected", "conv4"):
+        flags = (f"--teacher={teacher}", f"--backbone={backbone}")
+        yield [
+            f"`{backbone}`",
+            *runs.evaluate(runs.train(f"{backbone}-student", "cifar_fs_conv4_distilled", *flags)),
+        ]
+
+
+def methods(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """All methods on one Conv-4."""
+    return method_tables.all_methods(_cifar_fs(data, work, split))
+
+
+def easyfsl(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """Those that easyfsl has too, beside it."""
+    return method_tables.beside_easyfsl(_cifar_fs(data, work, split))
+
+
+def phone(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """A Conv-4 for the grocery photos, trained alone and taught by DINOv2-small."""
+    source = (f"--source={data / 'grocery'}", f"--split_dir={data / 'splits/grocery'}")
+    runs = Runs(work / "phone", split, 20 if split == "test" else 12, *source, "--image_size=64")
+    shared = (
+        _SHORT,
+        "--pretrain_steps=1200",
+        "--batch_size=64",
+        "--rotation_classes=0",
+        "--stretch=0.2",
+        "--meta_steps=0",
+    )
+    yield ["Conv-4 at 64 px | 1-shot | 5-shot"]
+    yield ["Alone", *runs.evaluate(runs.train("alone", *shared))]
+    taught = runs.train("taught", *shared, f"--teacher={registry.DEFAULT_PRESET}")
+    yield ["Taught by DINOv2-small", *runs.evaluate(taught)]
 
 
 def omniglot(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
@@ -100,32 +142,48 @@ def fc100(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
 
 
 def tiny_imagenet(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
-    """The same recipe on Tiny ImageNet's classes, split as in tieredImageNet: 32 px, then 64."""
+    """The same recipe on Tiny ImageNet's classes, split as in tieredImageNet, at 32 px."""
     source = (
         f"--source={data / 'tiny-imagenet-200/train'}",
         f"--split_dir={data / 'splits/tiny-imagenet'}",
     )
-    for name, size in (("tiny_imagenet", 32), ("tiny_imagenet_64", 64)):
-        runs = Runs(work / name, split, 5, *source, f"--image_size={size}")
-        yield from _compare_heads(runs, _HEADS, 1)
+    runs = Runs(work / "tiny_imagenet", split, 5, *source, "--image_size=32")
+    return _compare_heads(runs, _HEADS, 1)
 
 
 def photos(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
-    """The `photos` recipe on the grocery photos: accuracy, then calibration and rejection."""
+    """The `photos` recipe on the grocery photos, in episodes."""
     source = (f"--source={data / 'grocery'}", f"--split_dir={data / 'splits/grocery'}")
     runs = Runs(work / "grocery", split, 20 if split == "test" else 12, *source)
     srn, linear = runs.train("srn", "photos"), runs.train("linear", "photos", "--head=linear")
     ours, control = runs.per_episode(srn)[0], runs.per_episode(linear)[0]
     yield ["Method | 1-shot | 5-shot"]
     yield ["Cosine prototypes", *runs.evaluate(srn, "--baseline=cosine")]
-    yield ["Linear map alone", *cells(control)]
-    yield ["SRN", *cells(ours)]
+    yield ["Linear map alone", *runs.evaluate(linear)]
+    yield ["SRN", *runs.evaluate(srn)]
     yield ["SRN minus the linear map, paired", *cells(ours - control, "+")]
-    models = {"`photos`": Model.load(srn), "Untrained": presets.load_or_default(None)}
-    trials = {name: open_set.Trial(m, runs.split, runs.embed(m)) for name, m in models.items()}
-    yield ["Model | AUROC | Calibration error | The same, a draw | Known kept | Unknown admitted"]
-    for name, trial in trials.items():
-        yield [name, *(f"{value:.3f}" for value in trial.known_or_not(shots=14))]
-    yield ["Model | Recall of one-shot classes | Recall of five-shot classes"]
-    for name, trial in trials.items():
-        yield [name, *(f"{100 * value:.1f}" for value in trial.unequal_shots())]
+
+
+def suite(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """The default classifier's accuracy on six kinds of photo."""
+    domains = photo_suite.open_domains(data, work, split == "val")
+    yield from photo_suite.accuracy(domains, photo_suite.open_domains(data, work, tuning=True))
+    yield from photo_suite.catalogue(domains["grocery"], data / "grocery-catalogue")
+    yield from photo_suite.meta_shift(domains)
+
+
+def calibration(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """Its `probability` and `known` there."""
+    return photo_suite.calibration(photo_suite.open_domains(data, work, split == "val"))
+
+
+def review(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """What `review` finds there."""
+    return photo_suite.reviewing(photo_suite.open_domains(data, work, split == "val"))
+
+
+def int8(data: pathlib.Path, work: pathlib.Path, split: str) -> Rows:
+    """What 8-bit weights cost there."""
+    exact = photo_suite.open_domains(data, work, split == "val")
+    quantised = photo_suite.open_domains(data, work, split == "val", "int8")
+    return photo_suite.int8_cost(exact, quantised)

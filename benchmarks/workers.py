@@ -8,10 +8,11 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
 ROOT = pathlib.Path(__file__).parent.parent
+_KEPT_TIMERS = 4
 
 Timer = Callable[[], float]
 """Does one round of work, and returns the seconds for each unit of it."""
@@ -31,17 +32,22 @@ def timer(work: Callable[[], Any], repeats: int, units: float = 1, warm_up: int 
     return run
 
 
-def serve(cases: Mapping[str, Callable[..., Timer]]) -> None:
-    """A worker's main loop: reads [case, arguments] lines, and answers each with one round."""
+def serve(cases: Sequence[Callable[..., Any]]) -> None:
+    """A worker's main loop: answers each [case, arguments] line with a line of JSON.
+
+    A case that returns a timer is prepared once, and answers with one round each time.
+    """
+    by_name = {case.__name__: case for case in cases}
     timers: dict[str, Timer] = {}
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     for line in sys.stdin:
         case, arguments = json.loads(line)
-        if line not in timers:
-            timers = dict(list(timers.items())[-3:]) | {line: cases[case](**arguments)}
-            timers[line]()
-        print(timers[line](), file=answers)
+        result = timers.get(line) or by_name[case](**arguments)
+        if callable(result) and line not in timers:
+            timers = dict(list(timers.items())[-_KEPT_TIMERS:]) | {line: result}
+            result()
+        print(json.dumps(result() if callable(result) else result), file=answers)
 
 
 class Worker:
@@ -56,13 +62,17 @@ class Worker:
             cwd=ROOT,
         )
 
+    def ask(self, name: str, **arguments: Any) -> Any:
+        """The worker's answer."""
+        assert self._process.stdin and self._process.stdout
+        print(json.dumps([name, arguments]), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
     def case(self, name: str, **arguments: Any) -> Timer:
         """A timer that runs in the worker."""
 
         def run() -> float:
-            assert self._process.stdin and self._process.stdout
-            print(json.dumps([name, arguments]), file=self._process.stdin, flush=True)
-            seconds = float(self._process.stdout.readline())
+            seconds = float(self.ask(name, **arguments))
             time.sleep(0.3)  # Its prefetching and its spinning threads come to rest.
             return seconds
 
@@ -74,9 +84,9 @@ class Worker:
         self._process.wait()
 
 
-def command(module: str, *arguments: object) -> str:
+def command(module: str, *arguments: object, python: str = sys.executable) -> str:
     """Runs one of the project's commands, and returns what it printed."""
-    words = [sys.executable, "-m", module, *map(str, arguments)]
+    words = [python, "-m", module, *map(str, arguments)]
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, cwd=ROOT).stdout
 
 
