@@ -223,6 +223,7 @@ def test_inputs_with_unequal_rows_are_refused(unchecked):
         )
 
 
+@pytest.mark.slow
 def test_an_empty_batch_gets_an_empty_answer(unchecked):
     none, pixels = np.empty(0, object), {"pixels": np.zeros((0, 16, 16, 3), np.uint8)}
     for name, inputs in {
